@@ -198,3 +198,10 @@ def test_a_token_cap_that_is_no_integer_is_named(simulator, cap):
 def test_a_bad_setting_is_named(word):
     with pytest.raises(CommandError, match=f"^{word.partition('=')[0]}: "):
         parse_settings([word])
+
+
+@pytest.mark.parametrize(("counted", "statuses"), [("answer", [200, 200, 200]), ("max_tokens", [200, 200, 429])])
+def test_a_token_limit_counts_the_answer_or_the_cap(simulator, counted, statuses):
+    simulator.tell("tokens_per_minute=2100", "enforce=minute", f"count_tokens={counted}")
+
+    assert simulator.statuses(3, max_tokens=1000) == statuses

@@ -18,8 +18,9 @@ app = group("Make the simulated provider slow, rate-limited, flaky or down.")
 Url = Annotated[str | None, Option(help="A standalone simulator. By default, the one of `llmjobs dev --simulate`.")]
 DataDirOption = Annotated[Path, Option(help="The data folder of that `llmjobs dev`.")]
 SETTINGS_HELP = (
-    "latency=2 or 1-3, words=N, requests_per_minute=N, tokens_per_minute=N, enforce=second|minute, limit_headers=no, "
-    "retry_after=no, down=SECONDS|yes|no, down_status=N, flaky=0.1, seed=N, only=PROVIDER"
+    "latency=2 or 1-3, words=N, requests_per_minute=N, tokens_per_minute=N, count_tokens=answer|max_tokens, "
+    "enforce=second|minute, limit_headers=no, retry_after=no, "
+    "down=SECONDS|yes|no, down_status=N, flaky=0.1, seed=N, only=PROVIDER"
 )
 
 

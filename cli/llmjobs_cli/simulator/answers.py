@@ -22,6 +22,7 @@ class Answer:
     input_tokens: int
     output_tokens: int
     truncated: bool
+    max_tokens: int | None
 
     @property
     def pieces(self) -> list[str]:
@@ -41,7 +42,7 @@ def answer_to(request: Json, *, words: int) -> Answer:
     text = _json_answer(request) or _prose_answer(texts[-1], words)
     most = _token_cap(request)
     kept = text[: most * CHARS_PER_TOKEN] if most else text
-    return Answer(request["model"], texts[-1], kept, sum(map(_tokens, texts)), _tokens(kept), truncated=kept != text)
+    return Answer(request["model"], texts[-1], kept, sum(map(_tokens, texts)), _tokens(kept), kept != text, most)
 
 
 def _token_cap(request: Json) -> int | None:

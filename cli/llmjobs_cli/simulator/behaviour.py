@@ -33,6 +33,7 @@ class Behaviour(BaseModel):
     words: Annotated[int, Field(ge=0, le=2_000_000)] = 0
     requests_per_minute: Limit = 0
     tokens_per_minute: Limit = 0
+    count_tokens: Literal["answer", "max_tokens"] = "answer"
     enforce: Literal["second", "minute"] = "second"
     limit_headers: bool = True
     retry_after: bool = True

@@ -93,7 +93,10 @@ class SimulatedProvider:
         tokens = answer.input_tokens + (0 if endpoint == "embeddings" else answer.output_tokens)
         if provider not in self._limits:
             self._limits[provider] = RateLimit(behaviour, self._clock())
-        verdict = self._limits[provider].admit(tokens, self._clock())
+        booked = tokens
+        if behaviour.count_tokens == "max_tokens" and answer.max_tokens:
+            booked = answer.input_tokens + answer.max_tokens
+        verdict = self._limits[provider].admit(booked, self._clock())
         if verdict.refusal:
             counts.rate_limited += 1
             return error_reply(429, "rate_limit_exceeded", f"Simulated: {verdict.refusal}", verdict.headers)
