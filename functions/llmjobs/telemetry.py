@@ -14,9 +14,8 @@ from contextvars import ContextVar
 
 from botocore.exceptions import ClientError
 
-from llmjobs.aws.layout import STACK_VARIABLE
-
 NAMESPACE = "llmjobs"
+STACK_VARIABLE = "LLMJOBS_STACK"
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 

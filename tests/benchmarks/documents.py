@@ -27,7 +27,7 @@ def parser_megabytes(pid):
     # A child that has yet to exec shows its parent's memory, and one that has ended shows none.
     with suppress(OSError, TypeError):
         for child in children(pid):
-            if b"llmjobs.isolation" in Path(f"/proc/{child}/cmdline").read_bytes():
+            if b"llmjobs.child_process" in Path(f"/proc/{child}/cmdline").read_bytes():
                 return peak_megabytes(child)
     return 0
 

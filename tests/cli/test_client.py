@@ -9,8 +9,8 @@ import pytest
 from standardwebhooks import Webhook
 from typer.testing import CliRunner
 
-from llmjobs.api.shapes import Usage
 from llmjobs.jobs.schemas import JobRequest
+from llmjobs.shapes import Usage
 from llmjobs.tenants.schemas import TenantSettings
 from llmjobs_cli import ApiError, Client, InvalidWebhook, Unreachable, WaitTimedOut, verify_webhook
 from llmjobs_cli.client.jobs import Submission

@@ -8,7 +8,7 @@ import pytest
 from llmjobs.config import parse_config
 from llmjobs.handlers import worker
 from llmjobs.providers.prices import priced
-from llmjobs.tenants.usage import Tally
+from llmjobs.tally import Tally
 from llmjobs_cli.errors import CommandError
 from llmjobs_cli.local import environment
 from llmjobs_cli.local.event_source import Capacity

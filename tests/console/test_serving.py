@@ -4,9 +4,9 @@ from urllib.parse import urljoin
 
 import pytest
 
-from llmjobs.console import routes
+from llmjobs.api.routes import console as routes
 
-STATIC = Path(routes.__file__).with_name("static")
+STATIC = Path(routes.__file__).parents[2] / "console" / "static"
 
 
 def assets_of(client, path):

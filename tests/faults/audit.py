@@ -9,8 +9,9 @@ from llmjobs.batches.model import Batch
 from llmjobs.jobs.bodies import Body, object_key
 from llmjobs.jobs.model import Job
 from llmjobs.jobs.schemas import Status
-from llmjobs.providers.outcome import Verdict
-from llmjobs.tenants.usage import DailyUsage, Tally
+from llmjobs.outcome import Verdict
+from llmjobs.tally import Tally
+from llmjobs.tenants.usage import DailyUsage
 from llmjobs.webhooks.deliveries import Delivery
 from llmjobs.webhooks.endpoints import OWN_URL
 

@@ -13,7 +13,7 @@ from unittest import mock
 
 from botocore.exceptions import BotoCoreError, ClientError, ConnectTimeoutError, ReadTimeoutError
 
-from llmjobs import background, limits
+from llmjobs import event_loop, limits
 from llmjobs.aws import layout
 from llmjobs.jobs.model import Job
 from llmjobs.service import Service
@@ -48,7 +48,7 @@ class FaultyWorld(World):
         self.receiver.default = self._receive_event
         self._patches, ids = ExitStack(), random.Random(0)
         for patch in (
-            mock.patch.object(background, "start", partial(self._start_http, background.start)),
+            mock.patch.object(event_loop, "start", partial(self._start_http, event_loop.start)),
             mock.patch.object(self.clock, "wait", partial(self._if_alive, self.clock.wait)),
             mock.patch.object(self.clock, "sleep_until", partial(self._if_alive, self.clock.sleep_until)),
             # Making clients would take most of a run. Shared between runs, they must not ration their retries.

@@ -6,7 +6,7 @@ import pytest
 from botocore.awsrequest import AWSResponse
 
 from llmjobs.aws import layout
-from llmjobs.aws.indexes import Shelf
+from llmjobs.aws.indexes import IndexQuery
 from llmjobs.batches import validation
 from llmjobs.batches.feeding import CANCEL_GRACE
 from llmjobs.batches.window import Flow
@@ -23,7 +23,7 @@ def batches(world):
 
 
 def unfinished(world):
-    return list(Shelf(world.service().table, Job, None, [UNFINISHED]).walk())
+    return list(IndexQuery(world.service().table, Job, None, [UNFINISHED]).walk())
 
 
 def only_feed(world, seconds):

@@ -6,7 +6,7 @@ from itertools import cycle, pairwise
 
 import pytest
 
-from llmjobs import background, limits
+from llmjobs import event_loop, limits
 from llmjobs.aws import layout
 from llmjobs.config import Target
 from llmjobs.pacing.gates import Gates
@@ -148,14 +148,14 @@ def test_a_long_retry_after_holds_the_other_jobs_too(world):
 
 
 def test_a_call_heeds_a_refusal_that_the_event_loop_had_yet_to_read(world, monkeypatch):
-    start, free_at = background.start, world.clock.now() + 20
+    start, free_at = event_loop.start, world.clock.now() + 20
 
     async def behind_a_refusal(work):
         gates = world.service("worker").shared(Gates)
         gates.change(Target(provider="main", model="m"), lambda gate: gate.but(blocked_until=free_at))
         return await work
 
-    monkeypatch.setattr(background, "start", lambda work: start(behind_a_refusal(work)))
+    monkeypatch.setattr(event_loop, "start", lambda work: start(behind_a_refusal(work)))
 
     assert world.finish()["status"] == "completed"
     assert [call.at >= free_at for call in world.provider.requests] == [True]

@@ -1,28 +1,13 @@
 import ast
 import subprocess
 import sys
+from collections import defaultdict
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
 
 PROJECT = Path(__file__).parents[2]
-# A duty may import only those before it. Routes are the exception: they are where a request brings duties together.
-DUTIES = [
-    "aws",
-    "tenants",
-    "providers",
-    "pacing",
-    "webhooks",
-    "files",
-    "documents",
-    "jobs",
-    "responses",
-    "batches",
-    "overview",
-    "upkeep",
-    "console",
-    "handlers",
-]
 
 
 def imports(folder):
@@ -43,24 +28,16 @@ def test_packages_import_in_one_direction(folder, forbidden):
     assert [(module, name) for module, name in imports(folder) if name[0] in forbidden] == []
 
 
-def test_duties_import_in_one_direction():
-    packages = {each.name for each in (PROJECT / "functions" / "llmjobs").iterdir() if (each / "__init__.py").exists()}
-    assert packages == {*DUTIES, "api"}
+def test_packages_form_no_cycle():
+    uses = defaultdict(set)
+    for module, name in imports("functions"):
+        if name[0] == "llmjobs" and name[1] != module[1]:
+            uses[module[1]].add(name[1])
 
-    upward = [
-        (module, name)
-        for module, name in imports("functions")
-        if name[0] == "llmjobs" and module[1] in DUTIES and name[1] in DUTIES and not module[-1].endswith("routes")
-        if DUTIES.index(name[1]) > DUTIES.index(module[1])
-    ]
+    order = list(TopologicalSorter(uses).static_order())
 
-    assert upward == []
-
-
-def test_only_the_api_imports_routes():
-    importers = {module for module, name in imports("functions") if any(part.endswith("routes") for part in name[:3])}
-
-    assert importers == {("llmjobs", "api", "app")}
+    assert order[-1] == "handlers"
+    assert [package for package, used in uses.items() if "api" in used] == ["handlers"]
 
 
 def test_the_api_starts_without_the_workers_libraries():

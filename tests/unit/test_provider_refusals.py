@@ -2,7 +2,7 @@
 
 import pytest
 
-from llmjobs.providers.failures import judge_failure
+from llmjobs.protocols.failures import judge_failure
 
 
 def nested(message="No.", **fields):

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from time import monotonic, sleep
 from typing import TypedDict, Unpack
 
-from llmjobs.api.shapes import Page
 from llmjobs.batches.schemas import BatchStatus, BatchView, ListedResult
 from llmjobs.jobs.schemas import Endpoint
+from llmjobs.shapes import Page
 from llmjobs_cli.client.transport import Resource, given, segment
 from llmjobs_cli.errors import WaitTimedOut
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypedDict, Unpack
 
-from llmjobs.api.shapes import BulkResult
+from llmjobs.shapes import BulkResult
 from llmjobs_cli.client.jobs import JobFilter
 from llmjobs_cli.client.transport import Fields, Resource, given
 from llmjobs_cli.client.webhooks import DeliveryFilter

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from llmjobs.api.shapes import Page
+from llmjobs.shapes import Page
 from llmjobs.upkeep.schemas import DeadLetterView
 from llmjobs_cli.client.transport import Resource, segment
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from llmjobs.api.shapes import Output
 from llmjobs.batches.schemas import BatchView
 from llmjobs.jobs.schemas import JobView
+from llmjobs.shapes import Output
 from llmjobs_cli.errors import InvalidWebhook
 
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from llmjobs import limits
-from llmjobs.api.shapes import Deleted, Page
 from llmjobs.files.schemas import FileView, Purpose, UploadLink, UploadView
 from llmjobs.ids import digest
 from llmjobs.jsontext import repair
+from llmjobs.shapes import Deleted, Page
 from llmjobs_cli.client.transport import Resource, given, segment
 from llmjobs_cli.errors import CommandError
 

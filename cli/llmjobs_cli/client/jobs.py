@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypedDict, Unpack
 
-from llmjobs.api.shapes import Deleted, Page
 from llmjobs.jobs.schemas import ChunkPage, Endpoint, JobView, Status
 from llmjobs.limits import REQUEST_BYTES, WAIT_SECONDS
+from llmjobs.shapes import Deleted, Page
 from llmjobs_cli.client.files import Files, Source
 from llmjobs_cli.client.payloads import payload_file, with_documents
 from llmjobs_cli.client.transport import Resource, encoded, given, segment
@@ -117,7 +117,7 @@ class Jobs(Resource):
     def _whole(self, job: JobView) -> JobView:
         if job.result is not None or not job.result_url:
             return job
-        from llmjobs.providers.answers import choices_in, json_in  # Slow to import, and few answers are this large.
+        from llmjobs.protocols.answers import choices_in, json_in  # Slow to import, and few answers are this large.
 
         result = json.loads(self._transport.download(job.result_url))
         text, parsed = choices_in(job.endpoint, result)[0].text, None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from llmjobs.api.shapes import Page
+from llmjobs.shapes import Page
 from llmjobs.tenants.schemas import CreatedKey, KeyView
 from llmjobs_cli.client.transport import Resource, given, segment
 

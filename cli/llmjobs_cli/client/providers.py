@@ -1,7 +1,7 @@
 """`client.providers`, for admin keys."""
 
-from llmjobs.api.shapes import Page
 from llmjobs.pacing.schemas import ProviderView
+from llmjobs.shapes import Page
 from llmjobs_cli.client.transport import Resource, segment
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TypedDict, Unpack
 
-from llmjobs.api.shapes import Page
+from llmjobs.shapes import Page
 from llmjobs.tenants.schemas import TenantView
 from llmjobs_cli.client.transport import Resource, segment
 

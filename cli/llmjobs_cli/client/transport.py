@@ -12,8 +12,8 @@ from urllib.parse import quote
 import httpx2
 from pydantic import BaseModel, ValidationError
 
-from llmjobs.api.shapes import Page
 from llmjobs.limits import MB, PAGE_ITEMS
+from llmjobs.shapes import Page
 from llmjobs_cli.errors import ApiError, CommandError, Unreachable
 
 Model = TypeVar("Model", bound=BaseModel)

@@ -2,7 +2,7 @@
 
 from datetime import date
 
-from llmjobs.api.shapes import Page
+from llmjobs.shapes import Page
 from llmjobs.tenants.schemas import UsageRow
 from llmjobs_cli.client.transport import Resource, given
 

@@ -10,7 +10,7 @@ from llmjobs_cli.errors import CommandError
 from llmjobs_cli.terminal import note, say, say_json
 
 if TYPE_CHECKING:
-    from llmjobs.api.shapes import BulkResult
+    from llmjobs.shapes import BulkResult
     from llmjobs_cli.client.bulk import BulkJobs, Progress
 
 app = group("Act on all that a filter selects. With an admin key and no --tenant, that covers every tenant.")

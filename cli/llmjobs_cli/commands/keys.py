@@ -52,8 +52,8 @@ def revoke(key_id: Annotated[str, Argument(help="The id that `keys list` shows."
 
 
 def _create_in_stack(stack: str, tenant: str, role: Role, name: str | None) -> "CreatedKey":
-    from llmjobs.api.shapes import validate
     from llmjobs.errors import RequestError
+    from llmjobs.shapes import validate
     from llmjobs.tenants.keys import authenticate, create_key
     from llmjobs.tenants.schemas import CreatedKey, KeyRequest
     from llmjobs_cli.deployment import aws_errors, service_for_stack

@@ -6,9 +6,9 @@ from concurrent import futures
 
 from llmjobs import jsontext
 from llmjobs.jobs.schemas import AttemptView
-from llmjobs.providers.failures import judge_failure
+from llmjobs.outcome import CannotCall, Outcome, Verdict
+from llmjobs.protocols.failures import judge_failure
 from llmjobs.providers.keys import provider_key
-from llmjobs.providers.outcome import CannotCall, Outcome, Verdict
 from llmjobs.service import Service
 from llmjobs_cli.doctor.findings import NotChecked, Prevented, Problem
 from llmjobs_cli.doctor.subject import Subject

@@ -1,7 +1,7 @@
 """Takes back what the previous run's workers held. On AWS only time can show that a worker is gone; here we know."""
 
 from llmjobs.aws import layout
-from llmjobs.aws.indexes import Shelf
+from llmjobs.aws.indexes import IndexQuery
 from llmjobs.aws.records import Key
 from llmjobs.jobs.model import UNFINISHED, Job
 from llmjobs.jobs.recovery import recover
@@ -10,7 +10,7 @@ from llmjobs.service import Service
 
 
 def resume_interrupted_jobs(service: Service) -> None:
-    unfinished = Shelf(service.table, Job, None, [UNFINISHED]).walk()
+    unfinished = IndexQuery(service.table, Job, None, [UNFINISHED]).walk()
     interrupted = [job for job in unfinished if job.status is Status.IN_PROGRESS]
     if interrupted:
         _free_seats(service)

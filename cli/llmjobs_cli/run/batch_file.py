@@ -10,7 +10,7 @@ from llmjobs import limits
 from llmjobs.batches.lines import Line, LineRequest, UnreadableFile, lines_in, repeated_id
 from llmjobs.errors import InvalidField, RequestError
 from llmjobs.jobs.schemas import Endpoint
-from llmjobs.providers.payloads import wanted_json
+from llmjobs.protocols.payloads import wanted_json
 from llmjobs_cli.client import Client
 from llmjobs_cli.errors import CommandError
 from llmjobs_cli.run.inputs import Input, fingerprint

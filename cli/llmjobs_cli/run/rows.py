@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from llmjobs.api.shapes import Usage
 from llmjobs.batches.schemas import LineResult
 from llmjobs.jsontext import dig, objects
-from llmjobs.providers.answers import choices_in, json_in
+from llmjobs.protocols.answers import choices_in, json_in
+from llmjobs.shapes import Usage
 from llmjobs_cli.run.inputs import Input
 from llmjobs_cli.run.schema import Shape
 

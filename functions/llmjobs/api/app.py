@@ -11,12 +11,12 @@ from botocore.exceptions import BotoCoreError, ClientError
 from llmjobs import jsontext, telemetry
 from llmjobs.api.openapi import describe
 from llmjobs.api.router import Call, Raw, Route, Router
-from llmjobs.api.shapes import ErrorDetail, ErrorReply, Output
+from llmjobs.api.routes import jobs
 from llmjobs.aws.records import Key, NewerFormat
 from llmjobs.aws.table import Contended
 from llmjobs.errors import Forbidden, NotFound, RequestError
-from llmjobs.jobs import routes as jobs
 from llmjobs.service import Service
+from llmjobs.shapes import ErrorDetail, ErrorReply, Output
 from llmjobs.tenants.keys import NOBODY, authenticate
 
 router = Router()
@@ -48,22 +48,23 @@ def api_description(call: Call) -> Raw:
 _USUAL_ROUTES = [*router.routes, *jobs.router.routes]
 # Imported when a request first needs any of them, which keeps them out of most cold starts.
 _OTHER_MODULES = (
-    "llmjobs.files.routes",
-    "llmjobs.batches.routes",
-    "llmjobs.responses.routes",
-    "llmjobs.webhooks.routes",
-    "llmjobs.webhooks.endpoint_routes",
-    "llmjobs.tenants.routes",
-    "llmjobs.pacing.routes",
-    "llmjobs.upkeep.routes",
-    "llmjobs.overview.routes",
-    "llmjobs.console.routes",
+    "files",
+    "batches",
+    "responses",
+    "deliveries",
+    "webhook_endpoints",
+    "tenants",
+    "providers",
+    "dead_letters",
+    "overview",
+    "console",
 )
 
 
 @cache
 def all_routes() -> list[Route]:
-    return _USUAL_ROUTES + [route for name in _OTHER_MODULES for route in import_module(name).router.routes]
+    modules = (import_module(f"llmjobs.api.routes.{name}") for name in _OTHER_MODULES)
+    return _USUAL_ROUTES + [route for module in modules for route in module.router.routes]
 
 
 def respond(service: Service, event: Mapping[str, Any], return_by: float) -> dict[str, Any]:

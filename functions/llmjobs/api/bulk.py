@@ -7,10 +7,10 @@ from typing import Annotated
 from pydantic import Field
 
 from llmjobs.api.router import Call
-from llmjobs.api.shapes import BulkResult, Identifier, Input
-from llmjobs.aws.indexes import Shelf
+from llmjobs.aws.indexes import IndexQuery
 from llmjobs.aws.table import R, Stale
 from llmjobs.errors import Conflict, NotFound
+from llmjobs.shapes import BulkResult, Identifier, Input
 
 _SLICE = 200
 _SECONDS = 15
@@ -22,10 +22,10 @@ class BulkRequest(Input):
 
 
 def act_on_slice(
-    call: Call, request: BulkRequest, shelf: Shelf[R], wanted: Callable[[R], bool], act: Callable[[R], object]
+    call: Call, request: BulkRequest, index: IndexQuery[R], wanted: Callable[[R], bool], act: Callable[[R], object]
 ) -> BulkResult:
     clock = call.service.clock
-    stop_at, records = clock.now() + _SECONDS, shelf.walk(request.after)
+    stop_at, records = clock.now() + _SECONDS, index.walk(request.after)
     ids, last_id = [], None
     for record in islice(records, _SLICE):
         assert record.listing

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
 from llmjobs.api.router import Raw, Route
-from llmjobs.api.shapes import ErrorReply
+from llmjobs.shapes import ErrorReply
 
 Schema = dict[str, Any]
 _Schemas = dict[tuple[Any, JsonSchemaMode], Schema]

@@ -15,9 +15,9 @@ from typing import Any, Literal, TypeVar, get_type_hints
 from urllib.parse import parse_qsl
 
 from llmjobs import jsontext, limits
-from llmjobs.api.shapes import validate
 from llmjobs.errors import Forbidden, NotFound, RequestError, TooLarge
 from llmjobs.service import Service
+from llmjobs.shapes import validate
 from llmjobs.tenants.keys import ApiKey
 
 Access = Literal["public", "member", "admin"]

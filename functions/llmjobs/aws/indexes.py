@@ -28,7 +28,7 @@ def due_keys(table: Table, shard: int) -> Iterator[list[Key]]:
 
 
 @dataclass(frozen=True)
-class Shelf(Generic[R]):
+class IndexQuery(Generic[R]):
     """The records of one owner, or of all (None), in some states, or in any (none given), within a range of ids."""
 
     table: Table

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from llmjobs import limits
+from llmjobs import limits, telemetry
 
 PARTITION_KEY = "pk"
 SORT_KEY = "sk"
@@ -56,7 +56,7 @@ SOLO_JOBS = QueueSpec("solo_jobs", WORKER_TIMEOUT + 60, dead_letters=DEAD_JOBS, 
 WEBHOOKS = QueueSpec("webhooks", WEBHOOK_TIMEOUT + 60, dead_letters=DEAD_WEBHOOKS)
 QUEUES = (DEAD_JOBS, DEAD_WEBHOOKS, JOBS, SOLO_JOBS, WEBHOOKS)
 
-STACK_VARIABLE = "LLMJOBS_STACK"
+STACK_VARIABLE = telemetry.STACK_VARIABLE
 TABLE_VARIABLE = "LLMJOBS_TABLE"
 BUCKET_VARIABLE = "LLMJOBS_BUCKET"
 # The path of a JSON dump of the Config. It is a file because Lambda allows only 4 KB of environment.

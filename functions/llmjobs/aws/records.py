@@ -58,6 +58,9 @@ class Stored(BaseModel):
     model_config = ConfigDict(extra="allow", frozen=True, defer_build=True)
 
     def but(self, **changes: Any) -> Self:
+        """A copy with some fields changed. A mypy plugin checks their names and types."""
+        if unknown := changes.keys() - self.__dict__.keys():
+            raise TypeError(f"{type(self).__name__} has no field {', '.join(sorted(unknown))}")
         return self.model_copy(update=changes)
 
 

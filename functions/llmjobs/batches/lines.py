@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from llmjobs import jsontext, limits
-from llmjobs.api.shapes import Input, validate
 from llmjobs.errors import RequestError
+from llmjobs.shapes import Input, validate
 
 
 class UnreadableFile(RequestError):

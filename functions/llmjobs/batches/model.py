@@ -11,7 +11,7 @@ from llmjobs.batches.schemas import BatchStatus, LineFault, window_seconds
 from llmjobs.jobs.model import job_key
 from llmjobs.jobs.schemas import Endpoint
 from llmjobs.jobs.selection import line_prefix
-from llmjobs.tenants.usage import Tally
+from llmjobs.tally import Tally
 
 # A retry ends this long before the first run's jobs may go, which leaves time to write its files.
 _WRITING_MARGIN = 6 * limits.HOUR

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from itertools import accumulate
 
 from llmjobs import limits
-from llmjobs.api.shapes import Usage
-from llmjobs.aws.indexes import Shelf
+from llmjobs.aws.indexes import IndexQuery
 from llmjobs.aws.records import Key
 from llmjobs.batches.model import Batch, line_of
 from llmjobs.batches.schemas import LineResponse, LineResult, ListedResult
@@ -15,9 +14,10 @@ from llmjobs.jobs import bodies
 from llmjobs.jobs.model import Job
 from llmjobs.jobs.schemas import JobError, Status
 from llmjobs.jobs.selection import line_prefix
-from llmjobs.providers.outcome import Outcome
+from llmjobs.outcome import Outcome
 from llmjobs.service import Service
-from llmjobs.tenants.usage import Tally
+from llmjobs.shapes import Usage
+from llmjobs.tally import Tally
 
 EXPIRED = "batch_expired"
 _PAGE_BYTES = 3 * limits.MB
@@ -58,8 +58,8 @@ def results_so_far(service: Service, batch: Batch, after: str | None, limit: int
     if service.clock.now() >= batch.jobs_kept_until:
         raise NotFound(f"The jobs of {batch.id} have passed their retention. Read its files.", param="batch_id")
     first, ended = line_prefix(batch.id), [status for status in Status if status.is_final]
-    shelf = Shelf(service.table, Job, batch.tenant, ended, first, first + "~", oldest_first=True)
-    jobs, has_more = shelf.page(after, limit)
+    index = IndexQuery(service.table, Job, batch.tenant, ended, first, first + "~", oldest_first=True)
+    jobs, has_more = index.page(after, limit)
     sizes = accumulate(job.answer_ref.size if job.answer_ref and not _is_large(job) else 0 for job in jobs)
     page = [job for job, size in zip(jobs, sizes, strict=True) if size <= _PAGE_BYTES]
     answers = answers_of(service, [job for job in page if not _is_large(job)])

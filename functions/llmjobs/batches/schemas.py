@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from llmjobs import limits
-from llmjobs.api.shapes import Identifier, Input, ModelName, Output, Url, Usage
 from llmjobs.jobs.schemas import Endpoint, JobError
+from llmjobs.shapes import Identifier, Input, ModelName, Output, Url, Usage
 
 _UNIT_SECONDS = {"m": limits.MINUTE, "h": limits.HOUR, "d": limits.DAY}
 

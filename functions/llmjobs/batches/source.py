@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterator
+from typing import Any
 
 from llmjobs import jsontext, limits
 from llmjobs.batches.lines import Line, LineRequest, lines_in
@@ -75,7 +76,7 @@ def draft_line(service: Service, tenant: Tenant, batch: Batch, number: int, requ
     return Draft(draft.job.but(**line_fields(batch, request.custom_id, draft.job.created_at)), draft.payload)
 
 
-def line_fields(batch: Batch, custom_id: str, now: float) -> dict[str, object]:
+def line_fields(batch: Batch, custom_id: str, now: float) -> dict[str, Any]:
     """What sets a line's job apart from any other."""
     return {
         "batch_id": batch.id,

@@ -1,6 +1,7 @@
 """Changing a batch: one conditional write, with its event, and then the message for its next step."""
 
 from collections.abc import Callable
+from typing import Any
 
 from llmjobs.aws import layout
 from llmjobs.batches.model import Batch, Stage, batch_key
@@ -48,7 +49,7 @@ def change_batch(service: Service, batch: Batch, transition: Callable[[Batch], B
     return after
 
 
-def finish_step(service: Service, batch: Batch, at: float, **changes: object) -> Batch:
+def finish_step(service: Service, batch: Batch, at: float, **changes: Any) -> Batch:
     """Record a step, and have the next taken at `at`, unless a duplicate or a cancel has moved the batch on."""
     return change_batch(service, batch, lambda row: row.but(**changes).then(at) if row.seq == batch.seq else row)
 

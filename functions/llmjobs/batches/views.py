@@ -1,6 +1,5 @@
 """From a batch's row to what clients see."""
 
-from llmjobs.api.shapes import Usage, whole_seconds
 from llmjobs.batches.model import Batch
 from llmjobs.batches.schemas import (
     BatchStatus,
@@ -11,7 +10,8 @@ from llmjobs.batches.schemas import (
     OutputDetails,
     RequestCounts,
 )
-from llmjobs.tenants.usage import Tally
+from llmjobs.shapes import Usage, whole_seconds
+from llmjobs.tally import Tally
 
 
 def batch_view(batch: Batch) -> BatchView:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple, Self
 
-from llmjobs.aws.indexes import Shelf
+from llmjobs.aws.indexes import IndexQuery
 from llmjobs.batches.model import Batch
 from llmjobs.batches.schemas import BatchStatus
 from llmjobs.cache import Cache
@@ -17,7 +17,7 @@ from llmjobs.config import Config, usual_window
 from llmjobs.jobs.model import UNFINISHED, Job
 from llmjobs.jobs.schemas import Status
 from llmjobs.limits import MINUTE
-from llmjobs.providers.outcome import RATE_LIMITED
+from llmjobs.outcome import RATE_LIMITED
 from llmjobs.service import Service
 from llmjobs.tenants.store import Tenant
 from llmjobs.tenants.usage import reason_to_hold
@@ -88,7 +88,7 @@ def room_for(service: Service, tenant: Tenant, batch: Batch, flow: Flow) -> Room
     ]
     if cap := tenant.max_unfinished_jobs:
         # A quarter of the cap is left to the tenant's single jobs. The index lags, but the batch knows its own.
-        unfinished = max(flow.open, Shelf(service.table, Job, tenant.id, [UNFINISHED]).count(cap))
+        unfinished = max(flow.open, IndexQuery(service.table, Job, tenant.id, [UNFINISHED]).count(cap))
         rooms.append(Room(max(1, cap * 3 // 4) - unfinished, "max_unfinished_jobs"))
     return min(rooms)
 
@@ -110,5 +110,5 @@ def _recent_batches(service: Service) -> Cache[list[Batch]]:
 
 
 def _running_batches(service: Service) -> list[Batch]:
-    shelf = Shelf(service.table, Batch, None, [BatchStatus.IN_PROGRESS], oldest_first=True)
-    return service.shared(_recent_batches).get(Batch.kind, lambda: list(islice(shelf.walk(), _RIVALS_READ)))
+    index = IndexQuery(service.table, Batch, None, [BatchStatus.IN_PROGRESS], oldest_first=True)
+    return service.shared(_recent_batches).get(Batch.kind, lambda: list(islice(index.walk(), _RIVALS_READ)))

@@ -11,7 +11,7 @@ from llmjobs import jsontext, limits
 from llmjobs.documents.parts import file_parts
 from llmjobs.documents.reader import Document, Owner, Reader, locate
 from llmjobs.documents.reading import Mode, Reading
-from llmjobs.providers.outcome import CannotCall, Verdict
+from llmjobs.outcome import CannotCall, Verdict
 from llmjobs.service import Service
 
 

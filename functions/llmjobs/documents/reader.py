@@ -11,7 +11,7 @@ from llmjobs.documents.parts import FilePart
 from llmjobs.documents.reading import GAVE_OUT, Mode, Reading, read_document
 from llmjobs.errors import NotFound
 from llmjobs.files.store import File, find_file, read_content
-from llmjobs.providers.outcome import CannotCall, Verdict
+from llmjobs.outcome import CannotCall, Verdict
 from llmjobs.service import Service
 
 # Part of each stored reading's name. Raise it when documents are read differently.

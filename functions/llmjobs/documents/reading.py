@@ -7,9 +7,9 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from llmjobs.child_process import ChildFailed, run_in_child
 from llmjobs.documents import child
 from llmjobs.documents.unreadable import Unreadable, check_length
-from llmjobs.isolation import GaveOut, run_isolated
 
 Mode = Literal["native", "text"]
 PARSE_SECONDS = 120
@@ -54,8 +54,8 @@ def read_document(content: bytes, filename: str, mode: Mode, *, memory_bytes: in
 
 def _parse(content: bytes, task: str, memory_bytes: int) -> Reading:
     try:
-        found = run_isolated(child.__name__, content, task, seconds=PARSE_SECONDS, memory_bytes=memory_bytes)
-    except GaveOut as error:
+        found = run_in_child(child.__name__, content, task, seconds=PARSE_SECONDS, memory_bytes=memory_bytes)
+    except ChildFailed as error:
         return Reading(fault=f"could not be read: {error}. Split it, or export it again.", code=GAVE_OUT)
     return Reading.model_validate_json(found)
 

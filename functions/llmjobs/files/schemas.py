@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from llmjobs import limits
-from llmjobs.api.shapes import Identifier, Input, Output
+from llmjobs.shapes import Identifier, Input, Output
 
 FILE_ID = r"file_[0-9a-f]{28}"
 Purpose = Literal["user_data", "batch", "assistants", "vision"]

@@ -22,12 +22,12 @@ from llmjobs.jobs.preparation import read_again
 from llmjobs.jobs.recovery import record_outcome
 from llmjobs.jobs.store import apply
 from llmjobs.jobs.watch import Watch
+from llmjobs.outcome import RATE_LIMITED, UNAVAILABLE, CannotCall, Outcome, Verdict
 from llmjobs.pacing import feedback, rates
-from llmjobs.pacing.admission import Admission, Demand, Permit, Wait, patience
+from llmjobs.pacing.admission import Admission, CallRequest, Permit, Wait, patience
+from llmjobs.protocols.payloads import WantedJson, request_body, wanted_json
 from llmjobs.providers.judge import judge
 from llmjobs.providers.keys import provider_key
-from llmjobs.providers.outcome import RATE_LIMITED, UNAVAILABLE, CannotCall, Outcome, Verdict
-from llmjobs.providers.payloads import WantedJson, request_body, wanted_json
 from llmjobs.providers.prices import priced
 from llmjobs.providers.transport import Reply, Transport
 from llmjobs.service import Service
@@ -51,7 +51,7 @@ class _Request:
 
 
 class Attempting:
-    def __init__(self, service: Service, job: Job, demand: Demand, permit: Permit) -> None:
+    def __init__(self, service: Service, job: Job, demand: CallRequest, permit: Permit) -> None:
         self._service = service
         self._clock = service.clock
         self._job = job

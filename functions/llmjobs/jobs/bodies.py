@@ -5,7 +5,7 @@ from typing import ClassVar
 from llmjobs import limits
 from llmjobs.aws.records import Key, Record
 from llmjobs.jobs.model import Job, job_key
-from llmjobs.providers.outcome import Outcome
+from llmjobs.outcome import Outcome
 from llmjobs.service import Service
 
 # About where DynamoDB, which bills by the kilobyte, becomes dearer than an object that is also erased on time.

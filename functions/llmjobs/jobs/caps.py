@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from llmjobs.aws.indexes import Shelf
+from llmjobs.aws.indexes import IndexQuery
 from llmjobs.cache import Cache
 from llmjobs.errors import CapReached
 from llmjobs.jobs.model import UNFINISHED, Job
@@ -31,8 +31,8 @@ def check_caps(service: Service, tenant: Tenant) -> None:
     check_budget(service, tenant)
     if (cap := tenant.max_unfinished_jobs) is None:
         return
-    shelf = Shelf(service.table, Job, tenant.id, [UNFINISHED])
-    count = service.shared(_recent_counts).get((tenant.id, cap), lambda: _Count(shelf.count(cap)))
+    index = IndexQuery(service.table, Job, tenant.id, [UNFINISHED])
+    count = service.shared(_recent_counts).get((tenant.id, cap), lambda: _Count(index.count(cap)))
     if count.jobs >= cap:
         message = f"Tenant {tenant.id} is at its max_unfinished_jobs of {cap}. Wait for some to end."
         raise CapReached(message, param="max_unfinished_jobs", code="max_unfinished_jobs")

@@ -4,17 +4,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from llmjobs import jsontext, limits
-from llmjobs.api.shapes import Input, ModelName, validate
 from llmjobs.config import Target
 from llmjobs.documents.checks import check_attached
 from llmjobs.errors import Forbidden, InvalidField
 from llmjobs.jobs.bodies import ROW_BYTES
-from llmjobs.jobs.history import with_history
+from llmjobs.jobs.conversation import with_earlier_turns
 from llmjobs.jobs.model import Job
-from llmjobs.jobs.references import stored_references
 from llmjobs.jobs.schemas import JobRequest
-from llmjobs.providers.payloads import estimate_tokens, expected_answer_bytes, wanted_json
+from llmjobs.protocols.payloads import estimate_tokens, expected_answer_bytes, wanted_json
+from llmjobs.protocols.references import stored_references
 from llmjobs.service import Service
+from llmjobs.shapes import Input, ModelName, validate
 from llmjobs.tenants.store import Tenant, retention_seconds
 
 
@@ -40,7 +40,9 @@ def draft_job(service: Service, tenant: Tenant, request: JobRequest, job_id: str
             raise InvalidField("payload_file_id", "cannot be given beside payload")
         request = request.model_copy(update={"payload": read_payload(service, tenant.id, request.payload_file_id)})
     given = _payload_of(request)
-    payload, copied = with_history(service, tenant.id, given) if request.endpoint == "/v1/responses" else (given, 0)
+    payload, copied = (
+        with_earlier_turns(service, tenant.id, given) if request.endpoint == "/v1/responses" else (given, 0)
+    )
     attached = check_attached(service, tenant.id, payload)
     models = list(dict.fromkeys([payload["model"], *request.fallback_models]))
     targets = [target for model in models for target in _targets_for(service, tenant, model, model == models[0])]

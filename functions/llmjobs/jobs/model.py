@@ -8,9 +8,10 @@ from llmjobs.aws.queues import MESSAGE_GRACE, Message, Outgoing
 from llmjobs.aws.records import Key, Listing, Record, Stored
 from llmjobs.config import Config, Target
 from llmjobs.jobs.schemas import Endpoint, Status
+from llmjobs.outcome import AnswerRef, Outcome, Verdict
 from llmjobs.pacing.admission import Booking
-from llmjobs.providers.outcome import AnswerRef, Outcome, Verdict
-from llmjobs.tenants.usage import Charge, Tally
+from llmjobs.tally import Tally
+from llmjobs.tenants.usage import Charge
 
 LEASE_MARGIN = 30
 # Queued and running jobs share one place in the indexes, which saves four index writes a job.

@@ -15,9 +15,9 @@ from llmjobs.jobs import bodies, transitions
 from llmjobs.jobs.model import Job
 from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.store import apply
+from llmjobs.outcome import CannotCall
 from llmjobs.pacing.admission import Wait, patience
-from llmjobs.providers.outcome import CannotCall
-from llmjobs.providers.payloads import estimate_tokens
+from llmjobs.protocols.payloads import estimate_tokens
 from llmjobs.service import Service
 
 # For an image, or a PDF's page as text and picture. It paces a job, but as a guess it never refuses one.

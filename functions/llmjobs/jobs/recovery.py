@@ -7,7 +7,7 @@ from llmjobs.jobs import bodies, transitions
 from llmjobs.jobs.model import Job
 from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.store import apply
-from llmjobs.providers.outcome import Outcome, Verdict
+from llmjobs.outcome import Outcome, Verdict
 from llmjobs.service import Service
 
 

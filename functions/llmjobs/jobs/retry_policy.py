@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from llmjobs.config import Target
 from llmjobs.jobs.model import Job, Standing
-from llmjobs.providers.outcome import Outcome, Verdict
+from llmjobs.outcome import Outcome, Verdict
 
 _LONGEST_BACKOFF = 600
 _LONGEST_BUSY_BACKOFF = 60

@@ -18,7 +18,7 @@ from llmjobs.jobs.preparation import read_documents
 from llmjobs.jobs.recovery import is_held, record_outcome, recover
 from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.store import apply, load_job
-from llmjobs.pacing.admission import Admission, Demand, Permit, Wait, configured_limits, patience
+from llmjobs.pacing.admission import Admission, CallRequest, Permit, Wait, configured_limits, patience
 from llmjobs.service import Service
 from llmjobs.tenants.store import Tenant, settings_of
 from llmjobs.tenants.usage import reason_to_hold
@@ -142,8 +142,8 @@ def _outgrown_limit(service: Service, job: Job, target: Target) -> int | None:
     return next((cap for cap in caps if cap and job.least_tokens > cap), None)
 
 
-def _demand(job: Job, tenant: Tenant, now: float) -> Demand:
-    return Demand(
+def _demand(job: Job, tenant: Tenant, now: float) -> CallRequest:
+    return CallRequest(
         job_id=job.id,
         owner=new_token(),
         tenant=job.tenant,

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from llmjobs import limits
-from llmjobs.api.shapes import Identifier, Input, ModelName, Output, Url, Usage
+from llmjobs.shapes import Identifier, Input, ModelName, Output, Url, Usage
 
 Endpoint = Literal["/v1/chat/completions", "/v1/responses", "/v1/embeddings"]
 

@@ -4,12 +4,12 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from llmjobs.api.shapes import Identifier, TenantName, Timestamp
-from llmjobs.aws.indexes import Shelf
+from llmjobs.aws.indexes import IndexQuery
 from llmjobs.ids import id_floor
 from llmjobs.jobs.model import STATES, Job, state_of
 from llmjobs.jobs.schemas import Status
 from llmjobs.service import Service
+from llmjobs.shapes import Identifier, TenantName, Timestamp
 
 
 class JobFilter(BaseModel, defer_build=True):
@@ -19,13 +19,13 @@ class JobFilter(BaseModel, defer_build=True):
     created_after: Timestamp | None = None
     created_before: Timestamp | None = None
 
-    def shelf(self, service: Service, owner: str | None, states: tuple[str, ...] = ()) -> Shelf[Job]:
+    def index_query(self, service: Service, owner: str | None, states: tuple[str, ...] = ()) -> IndexQuery[Job]:
         """Every part of the filter narrows the index range, so a list reads little more than it returns."""
         states = (state_of(self.status),) if self.status else states or (() if owner else STATES)
         if self.batch_id:
             first = line_prefix(self.batch_id)
-            return Shelf(service.table, Job, owner, states, first, first + "~")
-        return Shelf(service.table, Job, owner, states, *self._id_range)
+            return IndexQuery(service.table, Job, owner, states, first, first + "~")
+        return IndexQuery(service.table, Job, owner, states, *self._id_range)
 
     @property
     def _id_range(self) -> tuple[str, str]:

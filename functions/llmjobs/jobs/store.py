@@ -7,7 +7,7 @@ from llmjobs.errors import NotFound
 from llmjobs.jobs.events import deliveries_for
 from llmjobs.jobs.model import Job, job_key
 from llmjobs.jobs.schemas import Status
-from llmjobs.providers.outcome import RATE_LIMITED
+from llmjobs.outcome import RATE_LIMITED
 from llmjobs.service import Service
 from llmjobs.telemetry import log, tolerated
 from llmjobs.tenants.keys import ApiKey

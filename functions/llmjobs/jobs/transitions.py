@@ -5,21 +5,23 @@ repeated, or lose a race, without harm.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 from llmjobs.config import Target
 from llmjobs.jobs.model import LEASE_MARGIN, Attempt, Ending, Job
 from llmjobs.jobs.retry_policy import next_step
 from llmjobs.jobs.schemas import Status
+from llmjobs.outcome import Outcome, Verdict
 from llmjobs.pacing.admission import Wait
-from llmjobs.providers.outcome import Outcome, Verdict
-from llmjobs.tenants.usage import UNKNOWN_CALL, Charge, Tally, day_of
+from llmjobs.tally import UNKNOWN_CALL, Tally
+from llmjobs.tenants.usage import Charge, day_of
 
 _ATTEMPTS_KEPT = 50
 # So that what one job adds to the totals always fits a transaction.
 _ENDINGS_KEPT = 10
 # An attempt in these states may yet turn out to have an answer.
 UNCERTAIN = (Verdict.RUNNING, Verdict.LOST, Verdict.CANCELLED)
-_NOT_WAITING: dict[str, object] = {
+_NOT_WAITING: dict[str, Any] = {
     "not_before": None,
     "waiting_for": None,
     "booking": None,
@@ -119,7 +121,7 @@ def cancel(job: Job, now: float) -> Job:
 def retry(job: Job, *, run: int, now: float) -> Job:
     if job.status not in (Status.FAILED, Status.CANCELLED) or job.run != run or job.deleted_at:
         return job
-    fresh: dict[str, object] = {
+    fresh: dict[str, Any] = {
         "started_at": None,
         "ended_at": None,
         "standings": {},

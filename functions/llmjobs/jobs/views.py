@@ -5,13 +5,13 @@ import math
 from typing import Any
 
 from llmjobs import jsontext, limits
-from llmjobs.api.shapes import Usage, whole_seconds
 from llmjobs.jobs import bodies
 from llmjobs.jobs.model import Attempt, Job
 from llmjobs.jobs.schemas import AttemptView, JobError, JobView, Status, Waiting, WebhookState
-from llmjobs.providers.answers import choices_in, json_in
-from llmjobs.providers.outcome import AnswerRef, Outcome
+from llmjobs.outcome import AnswerRef, Outcome
+from llmjobs.protocols.answers import choices_in, json_in
 from llmjobs.service import Service
+from llmjobs.shapes import Usage, whole_seconds
 from llmjobs.webhooks.deliveries import Delivery, delivery_key
 from llmjobs.webhooks.endpoints import OWN_URL
 

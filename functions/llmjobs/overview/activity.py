@@ -9,7 +9,7 @@ from typing import ClassVar
 from llmjobs.aws.records import Key, Stored
 from llmjobs.jobs.model import Ending, Job
 from llmjobs.overview.periods import STEPS, Period, start_of
-from llmjobs.tenants.usage import Tally
+from llmjobs.tally import Tally
 
 # No tenant can have this name.
 EVERYONE = "*"

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from llmjobs.api.shapes import Output
+from llmjobs.shapes import Output
 
 Window = Literal["hour", "day", "week"]
 

@@ -14,10 +14,10 @@ from functools import partial
 from llmjobs import limits
 from llmjobs.aws.records import Stored
 from llmjobs.config import RateLimits, Target
+from llmjobs.outcome import RATE_LIMITED, UNAVAILABLE
 from llmjobs.pacing import rates
 from llmjobs.pacing.gates import Gate, Gates
 from llmjobs.pacing.ledger import Ledger, Seat
-from llmjobs.providers.outcome import RATE_LIMITED, UNAVAILABLE
 from llmjobs.service import Service
 from llmjobs.telemetry import tolerated
 
@@ -36,7 +36,7 @@ class Booking(Stored):
 
 
 @dataclass(frozen=True)
-class Demand:
+class CallRequest:
     job_id: str
     owner: str
     tenant: str
@@ -89,7 +89,7 @@ class Admission:
         self._call_seconds: dict[str, float] = {}
         self._lingering: dict[tuple[str, str], threading.Semaphore] = {}
 
-    def admit(self, demand: Demand, targets: Sequence[Target]) -> Permit | Wait:
+    def admit(self, demand: CallRequest, targets: Sequence[Target]) -> Permit | Wait:
         """The first target that can take the call now; or else a place in line for the first that is only full."""
         waits, full = [], []
         for target in targets:
@@ -104,7 +104,7 @@ class Admission:
             return self._enter(demand, full[0], queue=True)
         return min(waits, key=lambda wait: wait.until)
 
-    def closed(self, demand: Demand, target: Target, *, may_probe: bool = False) -> Wait | None:
+    def closed(self, demand: CallRequest, target: Target, *, may_probe: bool = False) -> Wait | None:
         gate, switch = self._gates.read(target)
         now = self._clock.now()
         if switch.paused:
@@ -121,7 +121,7 @@ class Admission:
         news_at = now if gate.circuit.prober else gate.circuit.probe_at + demand.has_failed + random.random()
         return Wait(UNAVAILABLE, max(news_at, now + patience(demand.waited, 5 * limits.MINUTE)))
 
-    def overtaken(self, demand: Demand, permit: Permit) -> Wait | None:
+    def overtaken(self, demand: CallRequest, permit: Permit) -> Wait | None:
         """Just before a call: whether the gate has closed, or a limit has come to light, since it was admitted."""
         learned, now = self._gates.read(permit.target)[0].learned, self._clock.now()
         is_news = learned and learned.is_fresh(now) and not permit.known_cut and permit.start_at == permit.booked_at
@@ -135,7 +135,7 @@ class Admission:
             with tolerated("give back seat"):
                 self._ledger.give_back(permit.seats.pop())
 
-    def _enter(self, demand: Demand, target: Target, *, queue: bool) -> Permit | Wait:
+    def _enter(self, demand: CallRequest, target: Target, *, queue: bool) -> Permit | Wait:
         now = self._clock.now()
         permit = Permit(target, booked_at=now, start_at=now)
         try:
@@ -147,7 +147,7 @@ class Admission:
             self.release(permit)
         return wait or permit
 
-    def _take_seats(self, demand: Demand, permit: Permit, queue: bool) -> Wait | None:
+    def _take_seats(self, demand: CallRequest, permit: Permit, queue: bool) -> Wait | None:
         rooms = {name: limit.max_in_flight for name, limit in configured_limits(self._service, permit.target).items()}
         until = permit.booked_at + 3 * _LINGER_SECONDS + LONGEST_SLEEP + demand.longest_call
         for room, seats in (rooms | {f"tenant:{demand.tenant}": demand.tenant_seats}).items():
@@ -178,7 +178,7 @@ class Admission:
         finally:
             places.release()
 
-    def _book(self, demand: Demand, permit: Permit, queue: bool) -> Wait | None:
+    def _book(self, demand: CallRequest, permit: Permit, queue: bool) -> Wait | None:
         target, now = permit.target, permit.booked_at
         costs, certain = self._costs(demand, permit, self._gates.read(target)[0])
         if demand.booking and demand.booking.target == target.key:
@@ -206,7 +206,7 @@ class Admission:
             return Wait(RATE_LIMITED, permit.start_at - 1.5, Booking(target=target.key, at=permit.start_at))
         return None
 
-    def _costs(self, demand: Demand, permit: Permit, gate: Gate) -> tuple[dict[str, float], bool]:
+    def _costs(self, demand: CallRequest, permit: Permit, gate: Gate) -> tuple[dict[str, float], bool]:
         """The seconds that this call takes on each timeline, and whether they come from stated limits alone."""
         configured = configured_limits(self._service, permit.target)
         costs = {name: rates.seconds_per_call(limit, demand.tokens) for name, limit in configured.items()}
@@ -220,7 +220,7 @@ class Admission:
                 costs[permit.target.key] = min(seconds, 2 * limits.MINUTE)
         return {name: seconds for name, seconds in costs.items() if seconds}, certain
 
-    def _line_up(self, demand: Demand, name: str, spacing: float, *, certain: bool) -> float:
+    def _line_up(self, demand: CallRequest, name: str, spacing: float, *, certain: bool) -> float:
         """When the job should ask again."""
         now = self._clock.now()
         furthest = limits.HOUR if certain else min(5 * limits.MINUTE, 20 * 2 ** min(4, demand.refusals))

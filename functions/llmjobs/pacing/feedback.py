@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from llmjobs import limits
+from llmjobs.outcome import RATE_LIMITED, Outcome, Verdict
 from llmjobs.pacing import rates
-from llmjobs.pacing.admission import Demand, Permit, configured_limits
+from llmjobs.pacing.admission import CallRequest, Permit, configured_limits
 from llmjobs.pacing.gates import Gate, Gates
-from llmjobs.providers.outcome import RATE_LIMITED, Outcome, Verdict
 from llmjobs.service import Service
 from llmjobs.telemetry import log
 
@@ -14,7 +14,7 @@ from llmjobs.telemetry import log
 _SHARED_WAIT_SECONDS = (2, limits.MINUTE)
 
 
-def report(service: Service, demand: Demand, permit: Permit, outcome: Outcome, headers: Mapping[str, str]) -> bool:
+def report(service: Service, demand: CallRequest, permit: Permit, outcome: Outcome, headers: Mapping[str, str]) -> bool:
     """Returns whether the circuit is now open for this tenant."""
     now = service.clock.now()
     configured = any(rates.seconds_per_call(each, 1) for each in configured_limits(service, permit.target).values())

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from llmjobs.api.shapes import Output
+from llmjobs.shapes import Output
 
 
 class ModelState(Output):

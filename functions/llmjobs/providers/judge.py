@@ -3,15 +3,15 @@
 from typing import Any
 
 from llmjobs import jsontext, limits
-from llmjobs.isolation import GaveOut, run_isolated
+from llmjobs.child_process import ChildFailed, run_in_child
 from llmjobs.jsontext import dig
+from llmjobs.outcome import UNAVAILABLE, Outcome, Verdict
+from llmjobs.protocols.answers import Choice, after_thinking, choices_in, json_in, tokens_in
+from llmjobs.protocols.failures import error_in, judge_failure
+from llmjobs.protocols.payloads import WantedJson
 from llmjobs.providers import json_schema
-from llmjobs.providers.answers import Choice, after_thinking, choices_in, json_in, tokens_in
-from llmjobs.providers.failures import error_in, judge_failure
-from llmjobs.providers.outcome import UNAVAILABLE, Outcome, Verdict
-from llmjobs.providers.payloads import WantedJson
 from llmjobs.providers.transport import Reply
-from llmjobs.tenants.usage import Tally
+from llmjobs.tally import Tally
 
 _CHECK_SECONDS = 10
 _BREAKS = {
@@ -86,11 +86,11 @@ def _fault_in_json(text: str, schema: Any) -> str | None:
         value = json_in(text)
         if b'ref"' in jsontext.dump(schema).lower():
             # References can make a small schema take exponential time.
-            found = run_isolated(json_schema.__name__, jsontext.dump([schema, value]), seconds=_CHECK_SECONDS).decode()
+            found = run_in_child(json_schema.__name__, jsontext.dump([schema, value]), seconds=_CHECK_SECONDS).decode()
         else:
             found = json_schema.mismatch(schema, value)
     except ValueError as error:
         return str(error)
-    except GaveOut as error:
+    except ChildFailed as error:
         return f"The answer could not be checked against the schema: {error}."
     return f"The answer does not fit the schema {found}" if found else None

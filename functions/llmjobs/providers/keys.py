@@ -3,7 +3,7 @@
 from llmjobs import limits
 from llmjobs.aws.layout import secret_name
 from llmjobs.cache import Cache
-from llmjobs.providers.outcome import CannotCall, Verdict
+from llmjobs.outcome import CannotCall, Verdict
 from llmjobs.service import Service
 
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 from genai_prices import Usage, calc_price
 
 from llmjobs.config import Provider
-from llmjobs.tenants.usage import NANOS_PER_DOLLAR, Tally
+from llmjobs.tally import NANOS_PER_DOLLAR, Tally
 
 
 def priced(tally: Tally, provider: Provider, model: str) -> Tally:

@@ -15,9 +15,9 @@ import httpx2
 import openai
 from openai.providers import bedrock
 
-from llmjobs import background, jsontext, limits
+from llmjobs import event_loop, jsontext, limits
 from llmjobs.config import Provider
-from llmjobs.providers.streams import Assembler, assembler_for
+from llmjobs.protocols.streams import Assembler, assembler_for
 from llmjobs.service import Service
 
 # Without traffic, network gear between Lambda and the provider may drop the connection of a long call.
@@ -68,7 +68,7 @@ class Transport:
                 for _ in range(_LOOP_ROUNDS_PER_START):
                     await asyncio.sleep(0)
 
-        background.start(turn()).result()
+        event_loop.start(turn()).result()
 
     def start(self, provider: str, key: str | None, endpoint: str, body: bytes) -> tuple[Reply, Future[None]]:
         with self._lock:
@@ -81,7 +81,7 @@ class Transport:
             if reply.status == 200:
                 self._answered_at.append(time.monotonic())
 
-        return reply, background.start(call())
+        return reply, event_loop.start(call())
 
 
 def _connect(provider: Provider, key: str | None) -> openai.AsyncOpenAI:

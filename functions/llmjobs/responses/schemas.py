@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import ConfigDict, Field
 
 from llmjobs import limits
-from llmjobs.api.shapes import Input, ModelName, Output, Query, Url
 from llmjobs.jobs.as_response import ResponseStatus
+from llmjobs.shapes import Input, ModelName, Output, Query, Url
 
 # Ours, given in the SDK's `extra_body`. They are not sent to the provider.
 JOB_OPTIONS = ("webhook_url", "fallback_models", "timeout_seconds", "max_attempts", "expires_in_seconds")

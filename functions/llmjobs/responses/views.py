@@ -3,16 +3,16 @@
 import json
 from typing import Any
 
-from llmjobs.api.shapes import whole_seconds
 from llmjobs.jobs import bodies
 from llmjobs.jobs.as_response import response_id_of, status_of
 from llmjobs.jobs.model import Job
 from llmjobs.jsontext import dig, objects
-from llmjobs.providers.answers import unfenced
-from llmjobs.providers.outcome import RATE_LIMITED, Outcome, Verdict
+from llmjobs.outcome import RATE_LIMITED, Outcome, Verdict
+from llmjobs.protocols.answers import unfenced
 from llmjobs.responses.schemas import ResponseView
 from llmjobs.service import Service
-from llmjobs.tenants.usage import Tally
+from llmjobs.shapes import whole_seconds
+from llmjobs.tally import Tally
 
 _SETTINGS: dict[str, Any] = {
     "instructions": None,

@@ -3,7 +3,7 @@
 import secrets
 from typing import ClassVar, Literal, NamedTuple
 
-from llmjobs.aws.indexes import Shelf
+from llmjobs.aws.indexes import IndexQuery
 from llmjobs.aws.records import Key, Listing, Record
 from llmjobs.cache import Cache
 from llmjobs.errors import NotFound, Unauthenticated
@@ -81,8 +81,8 @@ def authenticate(service: Service, authorization: str | None) -> ApiKey:
     return found
 
 
-def keys_of(service: Service, tenant: str | None) -> Shelf[ApiKey]:
-    return Shelf(service.table, ApiKey, tenant, ["any"])
+def keys_of(service: Service, tenant: str | None) -> IndexQuery[ApiKey]:
+    return IndexQuery(service.table, ApiKey, tenant, ["any"])
 
 
 def revoke_key(service: Service, key_id: str) -> ApiKey:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from llmjobs import limits
-from llmjobs.api.shapes import Input, ModelName, Output, TenantName, Usage
+from llmjobs.shapes import Input, ModelName, Output, TenantName, Usage
 
 
 class TenantSettings(Input):

@@ -9,7 +9,8 @@ from llmjobs.aws.table import Stale
 from llmjobs.jobs.model import Job
 from llmjobs.overview.activity import Activity, uncounted_activity
 from llmjobs.service import Service
-from llmjobs.tenants.usage import DailyUsage, Tally
+from llmjobs.tally import Tally
+from llmjobs.tenants.usage import DailyUsage
 
 _JOBS_PER_TRANSACTION = 50
 _ROWS_PER_TRANSACTION = 100

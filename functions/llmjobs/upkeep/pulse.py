@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from llmjobs.aws.indexes import Shelf
+from llmjobs.aws.indexes import IndexQuery
 from llmjobs.jobs.model import UNFINISHED, Job
 from llmjobs.limits import HOUR, MINUTE
 from llmjobs.overview.backlog import MOST_JOBS, MOST_TENANTS, Backlog
@@ -17,7 +17,7 @@ _EXTRA_SECONDS = 4
 
 
 def oldest_job_seconds(service: Service, tenant: str | None = None) -> float:
-    oldest, _ = Shelf(service.table, Job, tenant, [UNFINISHED], oldest_first=True).page(None, 20)
+    oldest, _ = IndexQuery(service.table, Job, tenant, [UNFINISHED], oldest_first=True).page(None, 20)
     # Ids sort by submission, so a job that was retried lately comes first without being old.
     return round(max((service.clock.now() - job.run_started_at for job in oldest), default=0), 3)
 
@@ -32,15 +32,15 @@ def take_pulse(service: Service, stop_at: float) -> None:
 
 
 def _count_backlog(service: Service, stop_at: float) -> Backlog:
-    shelf = Shelf(service.table, Job, None, [UNFINISHED])
-    sample = Backlog(step=MINUTE, start=start_of(service.clock.now(), MINUTE), jobs=shelf.count(MOST_JOBS))
+    index = IndexQuery(service.table, Job, None, [UNFINISHED])
+    sample = Backlog(step=MINUTE, start=start_of(service.clock.now(), MINUTE), jobs=index.count(MOST_JOBS))
     if sample.jobs <= _FEW_JOBS:
-        jobs = shelf.page(None, _FEW_JOBS)[0] if sample.jobs else []
+        jobs = index.page(None, _FEW_JOBS)[0] if sample.jobs else []
         return sample.but(jobs=len(jobs), by_tenant=dict(Counter(job.tenant for job in jobs)))
     by_tenant: dict[str, int] = {}
     for tenant in all_tenants(service):
         if len(by_tenant) == MOST_TENANTS or service.clock.now() >= stop_at:
             return sample.but(by_tenant=by_tenant, is_partial=True)
-        if count := Shelf(service.table, Job, tenant.id, [UNFINISHED]).count(MOST_JOBS):
+        if count := IndexQuery(service.table, Job, tenant.id, [UNFINISHED]).count(MOST_JOBS):
             by_tenant[tenant.id] = count
     return sample.but(by_tenant=by_tenant)

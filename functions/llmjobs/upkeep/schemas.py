@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from llmjobs.api.shapes import Output
+from llmjobs.shapes import Output
 
 Action = Literal["sent_again", "job_failed", "obsolete", "held"]
 

@@ -11,8 +11,8 @@ from llmjobs import limits
 from llmjobs.aws.consumer import Ticket
 from llmjobs.aws.queues import Message
 from llmjobs.aws.table import Stale
+from llmjobs.outcome import AnswerRef
 from llmjobs.pacing.admission import patience
-from llmjobs.providers.outcome import AnswerRef
 from llmjobs.service import Service
 from llmjobs.telemetry import log
 from llmjobs.webhooks.deliveries import Delivery, Try, change_delivery, event_body

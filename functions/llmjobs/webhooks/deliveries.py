@@ -10,7 +10,7 @@ from llmjobs.aws import layout
 from llmjobs.aws.queues import MESSAGE_GRACE, Message, Outgoing
 from llmjobs.aws.records import Key, Listing, Record, Stored
 from llmjobs.ids import digest, id_floor
-from llmjobs.providers.outcome import AnswerRef
+from llmjobs.outcome import AnswerRef
 from llmjobs.service import Service
 from llmjobs.telemetry import tolerated
 from llmjobs.webhooks.endpoints import OWN_URL, endpoints_of

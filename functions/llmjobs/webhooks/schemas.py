@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from llmjobs.api.shapes import Input, Output, Url
+from llmjobs.shapes import Input, Output, Url
 
 
 class TryView(Output):

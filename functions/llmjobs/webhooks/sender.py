@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 import httpx2
 from standardwebhooks import Webhook
 
-from llmjobs import background
-from llmjobs.providers.failures import retry_after_header
+from llmjobs import event_loop
+from llmjobs.protocols.failures import retry_after_header
 from llmjobs.service import Service
 from llmjobs.webhooks import guard
 from llmjobs.webhooks.deliveries import Try
@@ -67,7 +67,7 @@ class Sender:
             return f"Not sent: the URL {refusal}."
         except guard.Unresolved:
             return "The host's name could not be resolved."
-        call = background.start(self._post(url, address, addresses, headers, body, seen))
+        call = event_loop.start(self._post(url, address, addresses, headers, body, seen))
         while not call.done() and clock.now() < deadline:
             clock.wait([call], deadline - clock.now())
         if call.cancel():

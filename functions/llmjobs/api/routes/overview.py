@@ -7,13 +7,13 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from llmjobs.api.router import Call, Router
-from llmjobs.api.shapes import Query, TenantName
 from llmjobs.limits import HOUR, MINUTE
 from llmjobs.overview.activity import EVERYONE, Activity, Figures, activity_partition
 from llmjobs.overview.backlog import MOST_JOBS, Backlog, backlog_partition
 from llmjobs.overview.periods import start_of
 from llmjobs.overview.schemas import FailureCount, Overview, Stretch, Window
 from llmjobs.service import Service
+from llmjobs.shapes import Query, TenantName
 from llmjobs.upkeep.pulse import oldest_job_seconds
 
 router = Router()

@@ -7,11 +7,11 @@ from pydantic import BaseModel, Field
 
 from llmjobs.api.bulk import BulkRequest, act_on_slice
 from llmjobs.api.router import Call, Router
-from llmjobs.api.shapes import BulkResult, Identifier, Input, Page, PageQuery, TenantName, Timestamp, page_of
-from llmjobs.aws.indexes import Shelf
+from llmjobs.aws.indexes import IndexQuery
 from llmjobs.errors import Conflict
 from llmjobs.ids import id_floor
 from llmjobs.jobs.store import find_job
+from llmjobs.shapes import BulkResult, Identifier, Input, Page, PageQuery, TenantName, Timestamp, page_of
 from llmjobs.webhooks.deliveries import Delivery, Try, deliveries_of, redeliver
 from llmjobs.webhooks.endpoints import own_url_endpoint, rotate
 from llmjobs.webhooks.schemas import DeliveryView, TryView, WebhookSecret
@@ -24,10 +24,10 @@ class DeliveryFilter(BaseModel, defer_build=True):
     tenant: TenantName | None = None
     created_after: Timestamp | None = None
 
-    def shelf(self, call: Call) -> Shelf[Delivery]:
+    def index_query(self, call: Call) -> IndexQuery[Delivery]:
         states = [self.status] if self.status else ["retrying", "undelivered"]
         first = id_floor("dlv", self.created_after or 0)
-        return Shelf(call.service.table, Delivery, call.scope(self.tenant), states, first)
+        return IndexQuery(call.service.table, Delivery, call.scope(self.tenant), states, first)
 
 
 class DeliveryQuery(PageQuery, DeliveryFilter):
@@ -76,7 +76,7 @@ def redeliver_job(call: Call, job_id: str) -> Page[DeliveryView]:
 @router.get("/v1/deliveries")
 def list_deliveries(call: Call, query: DeliveryQuery) -> Page[DeliveryView]:
     """Events that have not reached their receiver, newest first."""
-    deliveries, has_more = query.shelf(call).page(query.after, query.limit)
+    deliveries, has_more = query.index_query(call).page(query.after, query.limit)
     return page_of([_view(each) for each in deliveries], has_more=has_more)
 
 
@@ -84,7 +84,7 @@ def list_deliveries(call: Call, query: DeliveryQuery) -> Page[DeliveryView]:
 def redeliver_many(call: Call, body: BulkDeliveries) -> BulkResult:
     """Send again, now, the events that have not reached their receiver."""
     act = partial(redeliver, call.service)
-    return act_on_slice(call, body, body.shelf(call), lambda each: body.source_id in (None, each.source), act)
+    return act_on_slice(call, body, body.index_query(call), lambda each: body.source_id in (None, each.source), act)
 
 
 def _try_view(delivery: Delivery, made: Try) -> TryView:

@@ -10,7 +10,7 @@ from llmjobs.ids import digest
 
 router = Router()
 
-_FOLDER = Path(__file__).with_name("static")
+_FOLDER = Path(__file__).parents[2] / "console" / "static"
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _HEADERS = {
     "content-security-policy": (

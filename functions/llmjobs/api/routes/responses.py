@@ -4,7 +4,6 @@ from typing import Any
 
 from llmjobs import limits
 from llmjobs.api.router import Call, Raw, Router
-from llmjobs.api.shapes import Deleted
 from llmjobs.errors import InvalidField, NotFound, RequestError
 from llmjobs.jobs import actions, bodies
 from llmjobs.jobs.as_response import job_id_of, response_id_of
@@ -14,6 +13,7 @@ from llmjobs.jobs.store import find_job
 from llmjobs.responses.replay import server_sent_events
 from llmjobs.responses.schemas import JOB_OPTIONS, ResponseQuery, ResponseRequest, ResponseView
 from llmjobs.responses.views import load_response, response_view
+from llmjobs.shapes import Deleted
 from llmjobs.telemetry import tolerated
 
 router = Router()

@@ -1,10 +1,10 @@
 """/v1/dead_letters"""
 
 from llmjobs.api.router import Call, Router
-from llmjobs.api.shapes import Page, PageQuery, page_of, whole_seconds
-from llmjobs.aws.indexes import Shelf
+from llmjobs.aws.indexes import IndexQuery
 from llmjobs.aws.records import Key
 from llmjobs.errors import NotFound
+from llmjobs.shapes import Page, PageQuery, page_of, whole_seconds
 from llmjobs.upkeep.dead_letters import DeadLetter, run_again
 from llmjobs.upkeep.schemas import DeadLetterView
 
@@ -14,7 +14,7 @@ router = Router()
 @router.get("/v1/dead_letters", access="admin")
 def list_dead_letters(call: Call, query: PageQuery) -> Page[DeadLetterView]:
     """The messages that SQS gave up on in the last 14 days, newest first."""
-    letters, has_more = Shelf(call.service.table, DeadLetter, "all").page(query.after, query.limit)
+    letters, has_more = IndexQuery(call.service.table, DeadLetter, "all").page(query.after, query.limit)
     return page_of([_view(letter) for letter in letters], has_more=has_more)
 
 

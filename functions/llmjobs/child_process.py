@@ -12,11 +12,11 @@ _turns: dict[str, threading.Lock] = {}
 _MEMORY_BYTES = 256 * 1024 * 1024
 
 
-class GaveOut(Exception):
+class ChildFailed(Exception):
     """The child crashed or ran out of time."""
 
 
-def run_isolated(
+def run_in_child(
     module: str, given: bytes, *arguments: str, seconds: float, memory_bytes: int = _MEMORY_BYTES
 ) -> bytes:
     """Run `python -m module` on `given`, without the function's credentials, and return what it prints."""
@@ -34,9 +34,9 @@ def run_isolated(
                 },
             ).stdout
         except subprocess.TimeoutExpired:
-            raise GaveOut(f"it took more than {seconds:g} s") from None
+            raise ChildFailed(f"it took more than {seconds:g} s") from None
         except subprocess.CalledProcessError:
-            raise GaveOut("it crashed or ran out of memory") from None
+            raise ChildFailed("it crashed or ran out of memory") from None
 
 
 if __name__ == "__main__":

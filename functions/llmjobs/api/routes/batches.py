@@ -5,14 +5,14 @@ from typing import Annotated
 from pydantic import Field
 
 from llmjobs.api.router import Call, Router
-from llmjobs.api.shapes import Page, PageQuery, TenantName, page_of
-from llmjobs.aws.indexes import Shelf
+from llmjobs.aws.indexes import IndexQuery
 from llmjobs.batches import actions
 from llmjobs.batches.model import Batch
 from llmjobs.batches.results import results_so_far
 from llmjobs.batches.schemas import BatchRequest, BatchStatus, BatchView, ListedResult
 from llmjobs.batches.store import find_batch
 from llmjobs.batches.views import batch_view
+from llmjobs.shapes import Page, PageQuery, TenantName, page_of
 
 router = Router()
 
@@ -35,8 +35,8 @@ def list_batches(call: Call, query: BatchQuery) -> Page[BatchView]:
     """Batches, newest first."""
     owner, now = call.scope(query.tenant), call.service.clock.now()
     states = [query.status] if query.status else [] if owner else list(BatchStatus)
-    shelf = Shelf(call.service.table, Batch, owner, states)
-    batches, has_more = shelf.page(query.after, query.limit, lambda batch: batch.is_visible(now))
+    index = IndexQuery(call.service.table, Batch, owner, states)
+    batches, has_more = index.page(query.after, query.limit, lambda batch: batch.is_visible(now))
     return page_of([batch_view(batch) for batch in batches], has_more=has_more)
 
 

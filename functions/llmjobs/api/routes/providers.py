@@ -1,11 +1,11 @@
 """Each provider's state, and the operator's pause."""
 
 from llmjobs.api.router import Call, Router
-from llmjobs.api.shapes import Page, page_of
 from llmjobs.errors import NotFound
 from llmjobs.pacing.gates import Gate, Switch, gates_of, is_paused
 from llmjobs.pacing.schemas import ModelState, ProviderView
 from llmjobs.service import Service
+from llmjobs.shapes import Page, page_of
 
 router = Router()
 

@@ -3,7 +3,7 @@
 from enum import StrEnum
 
 from llmjobs.aws.records import Stored
-from llmjobs.tenants.usage import Tally
+from llmjobs.tally import Tally
 
 
 class Verdict(StrEnum):

@@ -7,7 +7,7 @@ from typing import Any
 from llmjobs import jsontext
 from llmjobs.errors import RequestError
 from llmjobs.jsontext import dig, objects
-from llmjobs.tenants.usage import UNKNOWN_CALL, Tally
+from llmjobs.tally import UNKNOWN_CALL, Tally
 
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 # Groq, and servers with no reasoning parser, leave a model's reasoning at the start of its text.

@@ -5,11 +5,10 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import Field
 
 from llmjobs import limits
+from llmjobs.api.forms import read_form
 from llmjobs.api.router import Call, Raw, Router
-from llmjobs.api.shapes import Deleted, Identifier, Page, Query, TenantName, page_of, validate
-from llmjobs.aws.indexes import Shelf
+from llmjobs.aws.indexes import IndexQuery
 from llmjobs.files import actions, store, uploads
-from llmjobs.files.forms import read_form
 from llmjobs.files.schemas import (
     Completion,
     FileDetails,
@@ -21,6 +20,7 @@ from llmjobs.files.schemas import (
     UploadView,
 )
 from llmjobs.files.store import File
+from llmjobs.shapes import Deleted, Identifier, Page, Query, TenantName, page_of, validate
 
 router = Router()
 
@@ -81,8 +81,8 @@ def list_files(call: Call, query: FileQuery) -> Page[FileView]:
     """The files of the key's own tenant, newest first. An admin may name another."""
     owner, now = call.scope(query.tenant) or call.caller.tenant, call.service.clock.now()
     purposes = [query.purpose] if query.purpose else []
-    shelf = Shelf(call.service.table, File, owner, purposes, oldest_first=query.order == "asc")
-    files, has_more = shelf.page(query.after, min(query.limit, limits.FILE_PAGE_ITEMS), lambda f: f.is_visible(now))
+    index = IndexQuery(call.service.table, File, owner, purposes, oldest_first=query.order == "asc")
+    files, has_more = index.page(query.after, min(query.limit, limits.FILE_PAGE_ITEMS), lambda f: f.is_visible(now))
     return page_of([actions.file_view(file) for file in files], has_more=has_more)
 
 

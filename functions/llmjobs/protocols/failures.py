@@ -6,8 +6,8 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from llmjobs.jsontext import dig, objects, repair
-from llmjobs.providers.outcome import RATE_LIMITED, UNAVAILABLE, Outcome, Verdict
-from llmjobs.tenants.usage import UNKNOWN_CALL, Tally
+from llmjobs.outcome import RATE_LIMITED, UNAVAILABLE, Outcome, Verdict
+from llmjobs.tally import UNKNOWN_CALL, Tally
 
 _MESSAGE_CHARS = 1000
 _OUT_OF_CREDIT = {

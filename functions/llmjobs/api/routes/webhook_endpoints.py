@@ -4,9 +4,9 @@ from typing import Literal, get_args
 
 from llmjobs import limits
 from llmjobs.api.router import Call, Router
-from llmjobs.api.shapes import Deleted, Input, Output, Page, PageQuery, page_of
 from llmjobs.errors import CapReached, NotFound, RequestError
 from llmjobs.ids import new_id
+from llmjobs.shapes import Deleted, Input, Output, Page, PageQuery, page_of
 from llmjobs.webhooks.deliveries import event_body
 from llmjobs.webhooks.endpoints import OWN_URL, Endpoint, endpoint_key, endpoints_of, new_secret, rotate
 from llmjobs.webhooks.guard import check_at_submit

@@ -2,18 +2,19 @@
 
 from collections import defaultdict
 from datetime import date, timedelta
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from llmjobs.api.router import Call, Router
-from llmjobs.api.shapes import Page, PageQuery, Query, TenantName, page_of, whole_seconds
 from llmjobs.errors import Conflict, InvalidField, NotFound
 from llmjobs.service import Service
+from llmjobs.shapes import Page, PageQuery, Query, TenantName, page_of, whole_seconds
+from llmjobs.tally import Tally
 from llmjobs.tenants import keys
 from llmjobs.tenants.schemas import CreatedKey, KeyRequest, KeyView, NewTenant, TenantSettings, TenantView, UsageRow
 from llmjobs.tenants.store import Tenant, all_tenants, change_tenant, find_tenant
-from llmjobs.tenants.usage import Tally, day_of, spent_this_month, usage_between
+from llmjobs.tenants.usage import day_of, spent_this_month, usage_between
 
 router = Router()
 _USAGE_DAYS = 366
@@ -125,7 +126,7 @@ def _find(call: Call, name: str) -> Tenant:
     raise NotFound(f"There is no tenant {name}.", param="tenant_id")
 
 
-def _change(service: Service, name: str, settings: dict[str, object]) -> TenantView:
+def _change(service: Service, name: str, settings: dict[str, Any]) -> TenantView:
     days, longest = settings.get("retention_days"), service.config.jobs.retention_days
     if isinstance(days, int) and days > longest:
         raise InvalidField("retention_days", f"may be {longest} at most, the deployment's jobs.retention_days")

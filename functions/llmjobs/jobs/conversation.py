@@ -15,7 +15,7 @@ _PARAM = "payload.previous_response_id"
 _CALLERS_ITEMS = ("message", "function_call", "custom_tool_call")
 
 
-def with_history(service: Service, tenant: str, payload: dict[str, Any]) -> tuple[dict[str, Any], int]:
+def with_earlier_turns(service: Service, tenant: str, payload: dict[str, Any]) -> tuple[dict[str, Any], int]:
     """The payload, and how many items were copied to the start of its input.
 
     An id that is not one of this tenant's is left in place, as a reference to something at the provider.

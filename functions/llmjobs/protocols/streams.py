@@ -3,8 +3,8 @@
 from typing import Any
 
 from llmjobs.jsontext import dig, objects
-from llmjobs.providers.answers import is_commentary, joined
-from llmjobs.providers.failures import error_in
+from llmjobs.protocols.answers import is_commentary, joined
+from llmjobs.protocols.failures import error_in
 
 _GROWING = {"content", "reasoning", "reasoning_content", "refusal", "arguments", "transcript", "data"}
 

@@ -9,7 +9,6 @@ from pydantic import Field
 from llmjobs import limits
 from llmjobs.api.bulk import BulkRequest, act_on_slice
 from llmjobs.api.router import Call, Raw, Router
-from llmjobs.api.shapes import BulkResult, Deleted, ModelName, Page, PageQuery, Query, page_of
 from llmjobs.errors import NotFound
 from llmjobs.jobs import actions, bodies
 from llmjobs.jobs.chunks import read_chunks
@@ -18,6 +17,7 @@ from llmjobs.jobs.schemas import ChunkPage, JobRequest, JobView, Status
 from llmjobs.jobs.selection import JobFilter
 from llmjobs.jobs.store import find_job
 from llmjobs.jobs.views import full_view, summaries, summary
+from llmjobs.shapes import BulkResult, Deleted, ModelName, Page, PageQuery, Query, page_of
 from llmjobs.telemetry import tolerated
 
 router = Router()
@@ -74,9 +74,9 @@ def list_jobs(call: Call, query: JobQuery) -> Page[JobView]:
 
     Behind a long backlog, a page of running jobs may be short or empty and yet have more after its `last_id`.
     """
-    shelf, now = query.shelf(call.service, call.scope(query.tenant)), call.service.clock.now()
+    index, now = query.index_query(call.service, call.scope(query.tenant)), call.service.clock.now()
     jobs: list[Job] = []
-    for seen, job in enumerate(shelf.walk(query.after, step=query.limit + 1), 1):
+    for seen, job in enumerate(index.walk(query.after, step=query.limit + 1), 1):
         if query.admits(job, now):
             if len(jobs) == query.limit:
                 return page_of(summaries(call.service, jobs), has_more=True)
@@ -149,20 +149,20 @@ def delete_job(call: Call, job_id: str) -> Deleted:
 @router.post("/v1/bulk/cancel")
 def cancel_jobs(call: Call, body: BulkJobs) -> BulkResult:
     """Cancel the unfinished jobs that a filter selects."""
-    shelf, now = body.shelf(call.service, call.scope(body.tenant), (UNFINISHED,)), call.service.clock.now()
+    index, now = body.index_query(call.service, call.scope(body.tenant), (UNFINISHED,)), call.service.clock.now()
 
     def wanted(job: Job) -> bool:
         return not job.status.is_final and body.selects(now, job)
 
-    return act_on_slice(call, body, shelf, wanted, partial(actions.cancel, call.service))
+    return act_on_slice(call, body, index, wanted, partial(actions.cancel, call.service))
 
 
 @router.post("/v1/bulk/retry")
 def retry_jobs(call: Call, body: BulkJobs) -> BulkResult:
     """Run again the failed jobs that a filter selects; or the cancelled ones, given that status."""
-    shelf, now = body.shelf(call.service, call.scope(body.tenant), (Status.FAILED,)), call.service.clock.now()
+    index, now = body.index_query(call.service, call.scope(body.tenant), (Status.FAILED,)), call.service.clock.now()
 
     def wanted(job: Job) -> bool:
         return job.status in (Status.FAILED, Status.CANCELLED) and not job.batch_id and body.selects(now, job)
 
-    return act_on_slice(call, body, shelf, wanted, partial(actions.retry_for_client, call.service))
+    return act_on_slice(call, body, index, wanted, partial(actions.retry_for_client, call.service))

@@ -1,0 +1,1 @@
+"""One module of routes for each kind of resource."""
