@@ -18,9 +18,8 @@ app = group("Make the simulated provider slow, rate-limited, flaky or down.")
 Url = Annotated[str | None, Option(help="A standalone simulator. By default, the one of `llmjobs dev --simulate`.")]
 DataDirOption = Annotated[Path, Option(help="The data folder of that `llmjobs dev`.")]
 SETTINGS_HELP = (
-    "latency=2 or 1-3, words=N, requests_per_minute=N, tokens_per_minute=N, count_tokens=answer|max_tokens, "
-    "enforce=second|minute, limit_headers=no, retry_after=no, "
-    "down=SECONDS|yes|no, down_status=N, flaky=0.1, seed=N, only=PROVIDER"
+    "Such as latency=1-3, requests_per_minute=600, down=40, flaky=0.1, batch_seconds=60, stall_at=0.5, "
+    "lose_reply=create_batch or only=PROVIDER. `llmjobs simulate status` shows them all."
 )
 
 
@@ -55,7 +54,7 @@ def serve(
     settings: Annotated[list[str] | None, Argument(metavar="NAME=VALUE...", help=SETTINGS_HELP)] = None,
     port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8001,
 ) -> None:
-    """Run a simulator on its own, for any OpenAI-compatible client."""
+    """Run a simulator on its own, for any client of OpenAI or Anthropic."""
     from llmjobs_cli.local import loopback
     from llmjobs_cli.local.extras import require_local
 
@@ -69,6 +68,7 @@ def serve(
     with loopback.listen(port) as listener:
         note("The simulator is ready. Ctrl-C stops it.")
         say(f"export OPENAI_BASE_URL={loopback.url_of(listener)}/v1")
+        say(f"export ANTHROPIC_BASE_URL={loopback.url_of(listener)}")
         server.run([listener])
 
 
@@ -89,6 +89,12 @@ def _show(state: dict[str, Any], as_json: bool) -> None:
         return say_json(state)
     settings = state["behaviour"] | {"latency": "{:g}-{:g}".format(*state["behaviour"]["latency"])}
     counts = {name: count for name, count in state["counts"].items() if isinstance(count, int)}
-    for title, facts in (("settings", settings | {"down": state["is_down"]}), ("counts", counts)):
-        say(f"{title}: {' '.join(f'{name}={value}' for name, value in facts.items())}")
+    sections = {
+        "settings": settings | {"down": state["is_down"]},
+        "counts": counts,
+        "answers": {tier: sum(prompts.values()) for tier, prompts in state["counts"]["answers_by_tier"].items()},
+        "held": {kind: len(ids) for kind, ids in state["held"].items()},
+    }
+    for title, facts in sections.items():
+        say(f"{title}: {' '.join(f'{name}={value}' for name, value in facts.items()) or 'none'}")
     return None

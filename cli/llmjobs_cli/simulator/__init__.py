@@ -1,1 +1,1 @@
-"""A stand-in for an OpenAI-compatible provider that can be told to misbehave. It is never deployed."""
+"""A stand-in for OpenAI and Anthropic that can be told to misbehave. It is never deployed."""

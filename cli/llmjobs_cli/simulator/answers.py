@@ -4,11 +4,10 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass
-from typing import Any
 
+from llmjobs_cli.simulator.behaviour import Behaviour
 from llmjobs_cli.simulator.schema_example import example_of
-
-Json = dict[str, Any]
+from llmjobs_cli.simulator.wire import Json
 
 CHARS_PER_TOKEN = 4
 QUOTED_CHARS = 60
@@ -23,6 +22,9 @@ class Answer:
     output_tokens: int
     truncated: bool
     max_tokens: int | None
+    # The tool that it calls. `text` is then the arguments, as JSON.
+    tool: str | None
+    created: int
 
     @property
     def pieces(self) -> list[str]:
@@ -36,13 +38,57 @@ class Answer:
         return f"{self.prompt[:200]}#{hashlib.sha256(self.prompt.encode(errors='replace')).hexdigest()[:12]}"
 
 
-def answer_to(request: Json, *, words: int) -> Answer:
-    turns = request["messages"] if "messages" in request else request["input"]
-    texts = [_text_of(turn) for turn in (turns if isinstance(turns, list) else [turns])]
-    text = _json_answer(request) or _prose_answer(texts[-1], words)
+def answer_to(request: Json, behaviour: Behaviour, now: float) -> Answer:
+    prompt = _text_of(_turns(request)[-1])
     most = _token_cap(request)
-    kept = text[: most * CHARS_PER_TOKEN] if most else text
-    return Answer(request["model"], texts[-1], kept, sum(map(_tokens, texts)), _tokens(kept), kept != text, most)
+    if tool := _tool_to_call(request, eager=behaviour.call_tools):
+        schema = tool.get("parameters") or tool.get("input_schema") or {}
+        text = kept = json.dumps(example_of({"type": "object"} | schema))
+    else:
+        text = _json_answer(request) or _prose_answer(prompt, behaviour.words)
+        kept = text[: most * CHARS_PER_TOKEN] if most else text
+    return Answer(
+        model=request["model"],
+        prompt=prompt,
+        text=kept,
+        input_tokens=input_tokens(request),
+        output_tokens=_tokens(kept),
+        truncated=kept != text,
+        max_tokens=most,
+        tool=tool["name"] if tool else None,
+        created=int(now),
+    )
+
+
+def input_tokens(request: Json) -> int:
+    instructions = request.get("system") or request.get("instructions") or ""
+    return sum(_tokens(_text_of(turn)) for turn in [instructions, *_turns(request)])
+
+
+def _turns(request: Json) -> list[object]:
+    turns = request.get("messages", request.get("input", []))
+    return turns if isinstance(turns, list) else [turns]
+
+
+def _tool_to_call(request: Json, *, eager: bool) -> Json | None:
+    """The one that the request insists on; or, if `eager`, the first, unless a tool has just answered."""
+    given = [tool.get("function", tool) for tool in request.get("tools") or ()]
+    tools: list[Json] = [tool for tool in given if "name" in tool]
+    wanted = request.get("tool_choice") or "auto"
+    choice: Json = {"type": wanted} if isinstance(wanted, str) else wanted
+    if name := choice.get("function", choice).get("name"):
+        return {tool["name"]: tool for tool in tools}[name]
+    free_to = eager and choice.get("type") == "auto" and not _is_tool_result(_turns(request)[-1])
+    return tools[0] if tools and (free_to or choice.get("type") in ("required", "any")) else None
+
+
+def _is_tool_result(turn: object) -> bool:
+    if isinstance(turn, list):
+        return any(map(_is_tool_result, turn))
+    if not isinstance(turn, dict):
+        return False
+    is_result = turn.get("role") == "tool" or turn.get("type") in ("tool_result", "function_call_output")
+    return is_result or _is_tool_result(turn.get("content"))
 
 
 def _token_cap(request: Json) -> int | None:
@@ -56,7 +102,7 @@ def _token_cap(request: Json) -> int | None:
 
 def _text_of(content: object) -> str:
     if isinstance(content, dict):
-        return _text_of(content.get("content") or content.get("text") or "")
+        return _text_of(content.get("content") or content.get("text") or content.get("output") or "")
     return " ".join(map(_text_of, content)) if isinstance(content, list) else str(content)
 
 
@@ -71,7 +117,8 @@ def _prose_answer(prompt: str, words: int) -> str:
 
 
 def _json_answer(request: Json) -> str | None:
-    wanted = request.get("response_format") or (request.get("text") or {}).get("format") or {}
+    output = request.get("text") or request.get("output_config") or {}
+    wanted = request.get("response_format") or output.get("format") or {}
     if wanted.get("type") not in ("json_object", "json_schema"):
         return None
     schema = (wanted.get("json_schema") or wanted).get("schema")

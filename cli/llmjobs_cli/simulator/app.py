@@ -1,24 +1,29 @@
-"""The simulator's routes. `/NAME/v1` is a provider account of its own, so that routes and fallbacks can be tried."""
+"""The simulator's server. `/NAME/v1` is a provider account of its own, so that routes and fallbacks can be tried."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import closing
 
 from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 from llmjobs_cli.errors import CommandError
-from llmjobs_cli.simulator.provider import ENDPOINTS, SimulatedProvider, error_reply, json_reply
+from llmjobs_cli.simulator.provider import SimulatedProvider
+from llmjobs_cli.simulator.wire import EVENT_STREAM, Call, Parts, Refusal, Reply, json_reply
 
 
 def simulator_app(provider: SimulatedProvider) -> Starlette:
     async def call(request: Request) -> Response:
-        endpoint = request.path_params["endpoint"]
-        if endpoint not in ENDPOINTS:
-            return error_reply(404, "not_found", f"The simulator serves only {', '.join(ENDPOINTS)}.")
         try:
             body = await request.body()
         except ClientDisconnect:
             return Response(status_code=400)
-        return await provider.call(request.path_params.get("provider", "default"), endpoint, body)
+        account, path = request.path_params.get("provider", "default"), request.path_params["path"]
+        given = Call(account, request.method, path, request.query_params, request.headers, body)
+        return await _send(provider.handle(given))
 
     async def control(request: Request) -> Response:
         if request.method == "DELETE":
@@ -27,14 +32,33 @@ def simulator_app(provider: SimulatedProvider) -> Starlette:
             try:
                 provider.tell(dict(await request.json()))
             except (CommandError, TypeError, ValueError) as error:
-                return error_reply(400, "invalid_setting", str(error))
+                return await _send(Refusal(400, str(error), "invalid_setting").reply())
         state = {"behaviour": provider.behaviour.model_dump(), "is_down": provider.is_down}
-        return json_reply(state | {"counts": vars(provider.counts)})
+        return await _send(json_reply(state | {"counts": vars(provider.counts), "held": provider.held}))
 
     return Starlette(
         routes=[
-            Route("/v1/{endpoint:path}", call, methods=["POST"]),
-            Route("/{provider}/v1/{endpoint:path}", call, methods=["POST"]),
+            Route("/v1/{path:path}", call, methods=["GET", "POST", "DELETE"]),
+            Route("/{provider}/v1/{path:path}", call, methods=["GET", "POST", "DELETE"]),
             Route("/control", control, methods=["GET", "PATCH", "DELETE"]),
         ]
     )
+
+
+async def _send(reply: Reply) -> Response:
+    body = reply.body
+    if not isinstance(body, bytes):
+        if reply.content_type == EVENT_STREAM:
+            return StreamingResponse(_paced(body), reply.status, reply.headers, reply.content_type)
+        body = b"".join([part async for part in _paced(body)])
+    return Response(body, reply.status, reply.headers, reply.content_type)
+
+
+async def _paced(parts: Parts) -> AsyncIterator[bytes]:
+    start = time.monotonic()
+    with closing(parts):
+        for part in parts:
+            if isinstance(part, bytes):
+                yield part
+            else:
+                await asyncio.sleep(start + part - time.monotonic())

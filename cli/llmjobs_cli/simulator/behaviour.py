@@ -1,11 +1,47 @@
 """What the simulator can be told to do."""
 
+from collections import Counter
 from collections.abc import Iterable
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from llmjobs_cli.errors import CommandError
+
+Operation = Literal[
+    "call",
+    "list_models",
+    "upload_file",
+    "list_files",
+    "get_file",
+    "delete_file",
+    "create_batch",
+    "list_batches",
+    "get_batch",
+    "cancel_batch",
+    "read_results",
+    "delete_batch",
+    "create_background",
+    "get_background",
+    "cancel_background",
+    "delete_background",
+]
+
+
+def operations_in(text: str) -> Counter[str]:
+    """`create_batch,get_batch:3` is one create and three reads."""
+    counts: Counter[str] = Counter()
+    for item in filter(None, text.split(",")):
+        name, _, times = item.strip().partition(":")
+        if name not in get_args(Operation) or not (times or "1").isdecimal():
+            raise ValueError(f"write OPERATION or OPERATION:TIMES, with one of {', '.join(get_args(Operation))}")
+        counts[name] += int(times or 1)
+    return counts
+
+
+def _known_operations(text: str) -> str:
+    operations_in(text)
+    return text
 
 
 def _as_range(value: object) -> object:
@@ -22,10 +58,12 @@ def _rising(bounds: tuple[float, float]) -> tuple[float, float]:
 
 Seconds = Annotated[float, Field(ge=0, le=1e6)]
 Limit = Annotated[int, Field(ge=0, le=10**12)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Operations = Annotated[str, AfterValidator(_known_operations)]
 
 
 class Behaviour(BaseModel):
-    """docs/local.md describes each setting."""
+    """docs/simulator.md describes each setting."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -39,9 +77,31 @@ class Behaviour(BaseModel):
     retry_after: bool = True
     down: Seconds | bool = False
     down_status: Annotated[int, Field(ge=400, le=599)] = 503
-    flaky: Annotated[float, Field(ge=0, le=1)] = 0
+    flaky: Share = 0
+    fail: Operations = ""
+    lose_reply: Operations = ""
+    reject: str = ""
+    call_tools: bool = False
     seed: int = 0
     only: str = ""
+
+    batches: bool = True
+    batch_seconds: Seconds = 3
+    stall_at: Share = 1
+    expire_seconds: Seconds = 86_400
+    cancel_seconds: Seconds = 0
+    queue_tokens: Limit = 0
+    queue_lines: Limit = 0
+    queue_refusal: Literal["later", "at_once"] = "later"
+    invalid_lines: str = ""
+    shuffle: bool = True
+    report_unrun: bool = True
+    listed_after: Seconds = 0
+
+    background: bool = True
+    background_seconds: Seconds = 3
+    windows: bool = True
+    flex: Literal["busy"] | bool = True
 
     def changed(self, changes: dict[str, object]) -> "Behaviour":
         try:

@@ -8,7 +8,7 @@ from llmjobs_cli.errors import CommandError
 
 
 class SimulatorControl:
-    """Each method returns the simulator's state: `behaviour`, `is_down` and `counts`."""
+    """Each method returns the simulator's state: `behaviour`, `is_down`, `counts` and `held`."""
 
     def __init__(self, url: str) -> None:
         self.url = url.rstrip("/").removesuffix("/v1")

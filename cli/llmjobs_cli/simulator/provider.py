@@ -1,148 +1,118 @@
-"""The simulated provider: decides each call's fate, and counts."""
+"""The simulated provider: its settings, its accounts, and the faults that can meet any request."""
 
-import asyncio
-import json
 import math
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass, field
-from itertools import islice
+from collections.abc import Callable
 from random import Random
 
-from starlette.responses import Response, StreamingResponse
-
-from llmjobs_cli.simulator import replies
-from llmjobs_cli.simulator.answers import Answer, Json, answer_to
-from llmjobs_cli.simulator.behaviour import Behaviour
+from llmjobs_cli.simulator import calls, messages
+from llmjobs_cli.simulator.account import Account
+from llmjobs_cli.simulator.behaviour import Behaviour, operations_in
+from llmjobs_cli.simulator.counts import Counts
 from llmjobs_cli.simulator.rate_limit import RateLimit
+from llmjobs_cli.simulator.routes import route
+from llmjobs_cli.simulator.wire import Call, Refusal, Reply
 
-ENDPOINTS: dict[str, Callable[[Json, Answer], Json | replies.Events]] = {
-    "chat/completions": replies.chat_completion,
-    "responses": replies.response,
-    "embeddings": replies.embeddings,
-}
 HEALTHY = Behaviour()
 
 
-@dataclass
-class Counts:
-    calls: int = 0
-    answered: int = 0
-    rate_limited: int = 0
-    into_outage: int = 0
-    errors: int = 0
-    cut_streams: int = 0
-    bad_requests: int = 0
-    tokens: int = 0
-    in_flight: int = 0
-    peak_in_flight: int = 0
-    calls_by_provider: Counter[str] = field(default_factory=Counter)
-    answers_by_prompt: Counter[str] = field(default_factory=Counter)
-
-
-def json_reply(body: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
-    return Response(json.dumps(body), status, headers, media_type="application/json")
-
-
-def error_reply(status: int, code: str, message: str, headers: dict[str, str] | None = None) -> Response:
-    return json_reply({"error": {"message": message, "type": code, "param": None, "code": code}}, status, headers)
-
-
 class SimulatedProvider:
-    """Runs on one event loop, so it needs no locks."""
+    """Has no locks, so its server must use it from one thread at a time. `now` gives seconds since the epoch."""
 
-    def __init__(self, changes: dict[str, object], clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock = clock
+    def __init__(self, changes: dict[str, object], now: Callable[[], float] = time.time) -> None:
+        self._now = now
+        self.accounts: dict[str, Account] = {}
         self.reset()
         self.tell(changes)
 
     def reset(self) -> None:
-        self.behaviour, self.counts = HEALTHY, Counts()
-        self._limits: dict[str, RateLimit] = {}
-        self._down_until = -math.inf
-        self._luck = Random(HEALTHY.seed)
+        """Files, batches and background calls stay, since a client may be waiting for them."""
+        self._catch_up()
+        self.behaviour, self._counts = HEALTHY, Counts()
+        self.tell(HEALTHY.model_dump())
 
     def tell(self, changes: dict[str, object]) -> None:
-        self.behaviour = self.behaviour.changed(changes)
-        self._limits.clear()
+        self._catch_up()
+        self.behaviour = behaviour = self.behaviour.changed(changes)
         if "down" in changes:
-            self._down_until = math.inf if self.behaviour.down is True else self._clock() + self.behaviour.down
+            self._down_until = math.inf if behaviour.down is True else self._now() + behaviour.down
         if "seed" in changes:
-            self._luck = Random(self.behaviour.seed)
+            self._luck = Random(behaviour.seed)
+        if "fail" in changes:
+            self._to_fail = operations_in(behaviour.fail)
+        if "lose_reply" in changes:
+            self._to_lose = operations_in(behaviour.lose_reply)
+        for name, account in self.accounts.items():
+            account.behaviour, account.counts, account.luck = self._behaviour_of(name), self._counts, self._luck
+            account.limit = RateLimit(account.behaviour, self._now())
 
     @property
     def is_down(self) -> bool:
-        return self._clock() < self._down_until
+        return self._now() < self._down_until
 
-    async def call(self, provider: str, endpoint: str, body: bytes) -> Response:
-        counts = self.counts
-        counts.calls += 1
-        counts.calls_by_provider[provider] += 1
-        behaviour = self.behaviour if self.behaviour.only in ("", provider) else HEALTHY
-        if behaviour.down and self.is_down:
+    @property
+    def counts(self) -> Counts:
+        self._catch_up()
+        return self._counts
+
+    @property
+    def held(self) -> dict[str, list[str]]:
+        """The ids of all that still holds a client's prompts or answers."""
+        self._catch_up()
+        held: dict[str, list[str]] = {"files": [], "message_batches": [], "responses": []}
+        for account in self.accounts.values():
+            held["files"] += (name for name, file in account.files.items() if file.fields["expires_at"] > account.now)
+            held["message_batches"] += (name for name, batch in account.batches.items() if batch.call.is_anthropic)
+            held["responses"] += (name for name, call in account.responses.items() if calls.is_kept(call, account.now))
+        return held
+
+    def handle(self, call: Call) -> Reply:
+        try:
+            return self._serve(call)
+        except Refusal as refusal:
+            self._counts.bad_requests += refusal.status == 400
+            return refusal.reply(anthropic=call.is_anthropic)
+
+    def _serve(self, call: Call) -> Reply:
+        operation, handler = route(call)
+        account, counts = self._account(call.account), self._counts
+        counts.operations[operation] += 1
+        if operation in ("call", "create_background"):
+            counts.calls += 1
+            counts.calls_by_provider[call.account] += 1
+        if account.behaviour.down and self.is_down:
             counts.into_outage += 1
-            return error_reply(behaviour.down_status, "server_error", "Simulated outage.")
-        try:
-            request = json.loads(body)
-            answer = answer_to(request, words=behaviour.words)
-            reply = ENDPOINTS[endpoint](request, answer)
-        except Exception as error:
-            counts.bad_requests += 1
-            return error_reply(400, "invalid_request_error", f"The simulator cannot answer this request: {error!r}")
-        tokens = answer.input_tokens + (0 if endpoint == "embeddings" else answer.output_tokens)
-        if provider not in self._limits:
-            self._limits[provider] = RateLimit(behaviour, self._clock())
-        booked = tokens
-        if behaviour.count_tokens == "max_tokens" and answer.max_tokens:
-            booked = answer.input_tokens + answer.max_tokens
-        verdict = self._limits[provider].admit(booked, self._clock())
-        if verdict.refusal:
-            counts.rate_limited += 1
-            return error_reply(429, "rate_limit_exceeded", f"Simulated: {verdict.refusal}", verdict.headers)
-        counts.tokens += tokens
-        # The prompt decides, so two systems given the same prompts meet the same delays.
-        seconds = Random(f"{behaviour.seed}{answer.prompt_key!a}").uniform(*behaviour.latency)
-        fails = self._luck.random() < behaviour.flaky
-        if isinstance(reply, replies.Events) and not (fails and self._luck.random() < 0.5):
-            events = _stream(reply, answer, seconds, counts, cut=fails)
-            return StreamingResponse(events, headers=verdict.headers, media_type="text/event-stream")
-        if fails:
+            raise Refusal(account.behaviour.down_status, "Simulated outage.", "server_error")
+        if account.behaviour.fail and _take(self._to_fail, operation):
             counts.errors += 1
-            return error_reply(500, "server_error", "Simulated failure.")
-        _begin(counts)
-        try:
-            await asyncio.sleep(seconds)
-        finally:
-            counts.in_flight -= 1
-        _count_answer(counts, answer)
-        return json_reply(reply, headers=verdict.headers)
+            raise Refusal(500, "Simulated failure.", "server_error")
+        if call.is_anthropic:
+            messages.check_version(call)
+        reply = handler(account, call)
+        if account.behaviour.lose_reply and _take(self._to_lose, operation):
+            counts.lost_replies += 1
+            if not isinstance(reply.body, bytes):
+                list(reply.body)  # The answer is made, and sold, as it is read.
+            raise Refusal(504, "Simulated: a gateway gave up waiting for the reply.")
+        return reply
+
+    def _behaviour_of(self, name: str) -> Behaviour:
+        return self.behaviour if self.behaviour.only in ("", name) else HEALTHY
+
+    def _account(self, name: str) -> Account:
+        now = self._now()
+        if name not in self.accounts:
+            behaviour = self._behaviour_of(name)
+            self.accounts[name] = Account(behaviour, self._counts, self._luck, RateLimit(behaviour, now), now)
+        self.accounts[name].now = now
+        return self.accounts[name]
+
+    def _catch_up(self) -> None:
+        for name in self.accounts:
+            self._account(name).catch_up()
 
 
-def _begin(counts: Counts) -> None:
-    counts.in_flight += 1
-    counts.peak_in_flight = max(counts.peak_in_flight, counts.in_flight)
-
-
-def _count_answer(counts: Counts, answer: Answer) -> None:
-    counts.answered += 1
-    counts.answers_by_prompt[answer.prompt_key] += 1
-
-
-async def _stream(
-    events: replies.Events, answer: Answer, seconds: float, counts: Counts, *, cut: bool
-) -> AsyncIterator[str]:
-    pieces, start = len(answer.pieces), time.monotonic()
-    _begin(counts)
-    try:
-        yield events.opening
-        for number, event in enumerate(islice(events.text, pieces // 2 if cut else pieces), 1):
-            await asyncio.sleep(start + seconds * number / pieces - time.monotonic())
-            yield event
-        if cut:
-            counts.cut_streams += 1
-        else:
-            _count_answer(counts, answer)
-            yield events.closing
-    finally:
-        counts.in_flight -= 1
+def _take(left: Counter[str], operation: str) -> bool:
+    left[operation] -= 1
+    return left[operation] >= 0

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from llmjobs_cli.simulator.behaviour import Behaviour
 
@@ -22,12 +23,14 @@ class Bucket:
     def take(self, amount: int) -> None:
         self._level -= amount
 
-    def headers(self, unit: str) -> dict[str, str]:
-        return {
-            f"x-ratelimit-limit-{unit}": str(self.per_minute),
-            f"x-ratelimit-remaining-{unit}": str(max(0, int(self._level))),
-            f"x-ratelimit-reset-{unit}": f"{math.ceil((self._size - self._level) / self._rate * 1000)}ms",
-        }
+    def headers(self, unit: str, *, anthropic: bool) -> dict[str, str]:
+        full_in = (self._size - self._level) / self._rate
+        facts = {"limit": str(self.per_minute), "remaining": str(max(0, int(self._level)))}
+        if anthropic:
+            facts["reset"] = f"{datetime.fromtimestamp(math.ceil(self._filled_at + full_in), UTC):%Y-%m-%dT%H:%M:%SZ}"
+            return {f"anthropic-ratelimit-{unit}-{name}": value for name, value in facts.items()}
+        facts["reset"] = f"{math.ceil(full_in * 1000)}ms"
+        return {f"x-ratelimit-{name}-{unit}": value for name, value in facts.items()}
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class RateLimit:
         limits = {"requests": behaviour.requests_per_minute, "tokens": behaviour.tokens_per_minute}
         self._buckets = {unit: Bucket(limit, window, now) for unit, limit in limits.items() if limit}
 
-    def admit(self, tokens: int, now: float) -> Verdict:
+    def admit(self, tokens: int, now: float, *, anthropic: bool = False) -> Verdict:
         if 0 < (limit := self._behaviour.tokens_per_minute) < tokens:
             return Verdict({}, f"Request too large on tokens per min (TPM): Limit {limit}, Requested {tokens}.")
         amounts = {"requests": 1, "tokens": tokens}
@@ -54,7 +57,7 @@ class RateLimit:
             if not wait:
                 bucket.take(amounts[unit])
             if self._behaviour.limit_headers:
-                headers |= bucket.headers(unit)
+                headers |= bucket.headers(unit, anthropic=anthropic)
         if not wait:
             return Verdict(headers)
         if self._behaviour.retry_after:

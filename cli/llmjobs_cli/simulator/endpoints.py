@@ -1,0 +1,34 @@
+"""Answers one request, whether it came live, in the background or as a line of a batch."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from llmjobs_cli.simulator import messages, replies
+from llmjobs_cli.simulator.answers import Answer, answer_to
+from llmjobs_cli.simulator.behaviour import Behaviour
+from llmjobs_cli.simulator.wire import Call, Json, Refusal
+
+ENDPOINTS: dict[str, Callable[[Json, Answer], Json | replies.Events]] = {
+    "chat/completions": replies.chat_completion,
+    "responses": replies.response,
+    "embeddings": replies.embeddings,
+    "messages": messages.message,
+}
+
+
+def respond(
+    endpoint: str, request: Json, call: Call, behaviour: Behaviour, now: float
+) -> tuple[Answer, Json | replies.Events]:
+    try:
+        if endpoint == "messages":
+            messages.check_request(request, call)
+        answer = answer_to(request, behaviour, now)
+        if behaviour.reject and behaviour.reject in answer.prompt:
+            raise Refusal(400, "Simulated: this request is invalid.")
+        if endpoint == "embeddings":
+            answer = replace(answer, output_tokens=0)
+        return answer, ENDPOINTS[endpoint](request, answer)
+    except Refusal:
+        raise
+    except Exception as error:
+        raise Refusal(400, f"The simulator cannot answer this request: {error!r}") from None
