@@ -35,3 +35,11 @@ def world():
 
     with World() as world:
         yield world
+
+
+@pytest.fixture
+def simulated(world):
+    """The simulator, as the world's first provider."""
+    from tests.support.simulated import simulate
+
+    return simulate(world)

@@ -8,44 +8,16 @@ import pytest
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import BaseModel, Field, TypeAdapter
-from starlette.testclient import TestClient
 
 from llmjobs_cli.errors import CommandError
-from llmjobs_cli.simulator.app import simulator_app
 from llmjobs_cli.simulator.behaviour import parse_settings
-from llmjobs_cli.simulator.provider import SimulatedProvider
 from llmjobs_cli.simulator.schema_example import example_of
-
-MESSAGES = [{"role": "user", "content": "Name three rivers."}]
-
-
-class Simulator:
-    def __init__(self):
-        self.now = 0.0
-        self.http = TestClient(simulator_app(SimulatedProvider({}, lambda: self.now)), "http://127.0.0.1")
-        self.sdk = openai.OpenAI(base_url="http://127.0.0.1/v1", api_key="none", http_client=self.http, max_retries=0)
-
-    def tell(self, *words):
-        self.http.patch("/control", json=parse_settings(words)).raise_for_status()
-
-    def chat(self, provider="a", **fields):
-        return self.http.post(f"/{provider}/v1/chat/completions", json={"model": "m", "messages": MESSAGES} | fields)
-
-    def statuses(self, calls, **fields):
-        return [self.chat(**fields).status_code for _ in range(calls)]
-
-    @property
-    def counts(self):
-        return self.http.get("/control").json()["counts"]
+from tests.support.simulator_client import MESSAGES, Simulator, events_of
 
 
 @pytest.fixture
 def simulator():
     return Simulator()
-
-
-def events_of(reply):
-    return [json.loads(line[6:]) for line in reply.text.splitlines() if line.startswith("data: {")]
 
 
 def test_a_chat_answer_says_it_is_simulated_and_streams_the_same_text(simulator):
@@ -73,7 +45,9 @@ def test_a_response_and_its_stream_fit_the_sdk_models(simulator):
 
 
 def test_equal_texts_get_equal_embeddings(simulator):
-    first, second, third = simulator.sdk.embeddings.create(model="m", input=["a", "b", "a"], dimensions=5).data
+    # The SDK asks for base64, which its own types do not allow.
+    lenient = openai.OpenAI(base_url="http://127.0.0.1/v1", api_key="none", http_client=simulator.http)
+    first, second, third = lenient.embeddings.create(model="m", input=["a", "b", "a"], dimensions=5).data
 
     assert first.embedding == third.embedding != second.embedding
     assert len(first.embedding) == 5
@@ -194,7 +168,7 @@ def test_a_token_cap_that_is_no_integer_is_named(simulator, cap):
     assert "max_tokens must be an integer" in reply.json()["error"]["message"]
 
 
-@pytest.mark.parametrize("word", ["latency=3-1", "latency=soon", "flaky=2", "speed=1", "down"])
+@pytest.mark.parametrize("word", ["latency=3-1", "latency=soon", "flaky=2", "speed=1", "down", "fail=everything"])
 def test_a_bad_setting_is_named(word):
     with pytest.raises(CommandError, match=f"^{word.partition('=')[0]}: "):
         parse_settings([word])
@@ -205,3 +179,42 @@ def test_a_token_limit_counts_the_answer_or_the_cap(simulator, counted, statuses
     simulator.tell("tokens_per_minute=2100", "enforce=minute", f"count_tokens={counted}")
 
     assert simulator.statuses(3, max_tokens=1000) == statuses
+
+
+WEATHER = {"name": "weather", "parameters": {"type": "object", "properties": {"city": {"type": "string"}}}}
+
+
+def test_a_tool_is_called_when_the_request_insists_whole_or_streamed(simulator):
+    chat = {"model": "m", "messages": MESSAGES, "tools": [{"type": "function", "function": WEATHER | {"strict": True}}]}
+    response = {"model": "m", "input": "Hi", "tools": [{"type": "function"} | WEATHER], "tool_choice": "required"}
+
+    assert simulator.sdk.chat.completions.create(**chat).choices[0].finish_reason == "stop"
+    [whole] = simulator.sdk.chat.completions.create(**chat, tool_choice="required").choices
+    with simulator.sdk.chat.completions.stream(**chat, tool_choice="required") as stream:
+        [streamed] = stream.get_final_completion().choices
+    with simulator.sdk.responses.stream(**response) as stream:
+        pieces = [event.delta for event in stream if event.type.endswith("arguments.delta")]
+        [item] = stream.get_final_response().output
+
+    calls = [whole.message.tool_calls[0].function, streamed.message.tool_calls[0].function, item]
+    assert {(call.name, call.arguments) for call in calls} == {("weather", '{"city": "simulated"}')}
+    assert "".join(pieces) == item.arguments
+    assert whole.finish_reason == streamed.finish_reason == "tool_calls"
+
+
+def test_a_failed_call_is_not_sold_and_one_whose_reply_is_lost_is(simulator):
+    simulator.tell("fail=call:2", "lose_reply=call")
+
+    assert simulator.statuses(4) == [500, 500, 504, 200]
+    assert simulator.counts["answers_by_tier"] == {"standard": {"Name three rivers.": 2}}
+
+
+@pytest.mark.parametrize(("flex", "status"), [("yes", 200), ("busy", 429), ("no", 400)])
+def test_flex_is_sold_or_refused_apart_from_the_standard_tier(simulator, flex, status):
+    simulator.tell(f"flex={flex}")
+
+    reply = simulator.chat(service_tier="flex")
+
+    assert (reply.status_code, reply.json().get("service_tier")) == (status, "flex" if status == 200 else None)
+    assert simulator.chat().json()["service_tier"] == "default"
+    assert set(simulator.counts["answers_by_tier"]) == ({"flex", "standard"} if status == 200 else {"standard"})

@@ -13,6 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 @dataclass(frozen=True)
 class Request:
     at: float
+    method: str
     path: str
     headers: dict
     body: bytes
@@ -120,8 +121,8 @@ class Scripted:
         self._server.shutdown()
         self._server.server_close()
 
-    def answer(self, path, headers, body):
-        request = Request(self._clock.now(), path, headers, body)
+    def answer(self, method, path, headers, body):
+        request = Request(self._clock.now(), method, path, headers, body)
         with self._lock:
             self.requests.append(request)
             reply = self.script.pop(0) if self.script else self.default
@@ -138,7 +139,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
-        reply = self.server.owner.answer(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        reply = self.server.owner.answer(self.command, self.path, headers, body)
         self.close_connection = True
         with contextlib.suppress(OSError):
             if isinstance(reply, Reply):
@@ -151,7 +153,7 @@ class _Handler(BaseHTTPRequestHandler):
                     self.server.owner.hung_up.set()
             self.connection.shutdown(socket.SHUT_RDWR)
 
-    do_GET = do_POST
+    do_GET = do_DELETE = do_POST
 
     def _send_whole(self, reply):
         body = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
