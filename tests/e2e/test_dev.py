@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx2
@@ -12,6 +13,7 @@ import pytest
 
 from llmjobs.aws import layout
 from llmjobs.jobs.model import Job, job_key
+from llmjobs_cli import ApiError, Client
 from llmjobs_cli.local import loopback
 from tests.support.dev_server import DevServer, command_line, eventually, run_llmjobs
 from tests.support.template import resources
@@ -176,15 +178,81 @@ def test_a_stop_leaves_no_process_and_a_restart_resumes_every_job(tmp_path, how)
         assert "message.sent_again" not in {line["event"] for line in dev.log()}
 
 
-def test_damaged_state_stops_the_start_and_is_left_as_it_is(tmp_path):
-    state = tmp_path / ".llmjobs" / "aws" / "dynamodb.json"
+def test_killing_every_process_at_once_loses_nothing_that_was_acknowledged(tmp_path):
+    with DevServer(tmp_path, "--simulate", "--workers", "1", config=ONE_AT_A_TIME.replace("= 1", "= 10")) as dev:
+        finished = dev.client.jobs.wait(submit(dev, "Long. " * 50_000), timeout=60)
+        deleted = submit(dev)
+        dev.client.jobs.delete(deleted)
+        dev.simulator.tell(latency=600)
+        running = submit(dev, "Running")
+        eventually(lambda: in_flight(dev))
+        for pid in dev.pids("worker"):
+            os.kill(pid, signal.SIGSTOP)
+        everyone = [*dev.pids(), dev.process.pid]
+        jobs = [submit(dev, f"Job {number}") for number in range(20)]
+
+        for pid in everyone:
+            os.kill(pid, signal.SIGKILL)
+        dev.stop()
+        eventually(lambda: not any(map(command_line, everyone)))
+        dev.start()
+
+        assert dev.client.jobs.get(finished.id).result == finished.result
+        assert {job.id for job in dev.client.jobs.list()} == {finished.id, running, *jobs}
+        assert {dev.client.jobs.wait(job, timeout=60).status for job in (running, *jobs)} == {"completed"}
+        assert "message.sent_again" not in {line["event"] for line in dev.log()}
+
+
+def test_a_deleted_jobs_text_leaves_the_data_folder_without_a_restart(dev):
+    def found(text):
+        def holds(file):
+            with suppress(FileNotFoundError):
+                return file.is_file() and text.encode() in file.read_bytes()
+
+        return [file for file in dev.data.path.rglob("*") if holds(file)]
+
+    kept = submit(dev, "marker-kept")
+    erased = [submit(dev, "marker-erased " * size, metadata={"client": "marker-erased"}) for size in (1, 10_000)]
+    for job in (kept, *erased):
+        dev.client.jobs.wait(job, timeout=60)
+    assert len(found("marker-erased")) > 1
+
+    for job in erased:
+        dev.client.jobs.delete(job)
+
+    eventually(lambda: not found("marker-erased"), seconds=30)
+    assert found("marker-kept")
+
+
+def test_a_revoked_start_key_stays_revoked_and_dev_says_how_to_get_another(tmp_path):
+    with DevServer(tmp_path, "--simulate", "--workers", "1") as dev:
+        revoked, other = dev.key, dev.client.keys.create(tenant="default", role="admin").key
+        with Client(dev.url, other) as admin:
+            admin.keys.revoke(dev.client.keys.own().id)
+        dev.stop()
+        dev.start()
+
+        with Client(dev.url, revoked) as client, pytest.raises(ApiError, match="revoked"):
+            client.keys.own()
+        assert revoked not in dev.key
+        assert "start again after deleting .llmjobs/api_key" in dev.terminal
+
+        dev.stop()
+        dev.data.key_file.unlink()
+        dev.start()
+        assert dev.client.keys.own().role == "admin"
+
+
+@pytest.mark.parametrize("name", ["journal", "dynamodb.json"])
+def test_damaged_state_stops_the_start_and_is_left_as_it_is(tmp_path, name):
+    state = tmp_path / ".llmjobs" / "aws" / name
     state.parent.mkdir(parents=True)
     state.write_text("{")
 
     ended = run_llmjobs("dev", "--simulate", "--port", 0, cwd=tmp_path)
 
     assert (ended.returncode, state.read_text()) == (2, "{")
-    assert "dynamodb.json is damaged" in ended.stderr
+    assert f"{name} is damaged" in ended.stderr
 
 
 def test_a_provider_key_reaches_the_provider_and_nothing_else(tmp_path):
@@ -209,5 +277,5 @@ def test_a_provider_key_reaches_the_provider_and_nothing_else(tmp_path):
         provider.shutdown()
 
     assert seen == [("/v1/chat/completions", "Bearer sk-marker")]
-    assert dev.data.aws_state.joinpath("dynamodb.json").exists()
+    assert dev.data.aws_state.joinpath("journal").stat().st_size
     assert not [file for file in tmp_path.rglob("*") if file.is_file() and b"sk-marker" in file.read_bytes()]

@@ -75,7 +75,11 @@ def dev(
             provider = f"{LOCAL_MODEL}, under any model name"
         note(f"llmjobs is ready at {service.url}. Ctrl-C stops it and keeps the jobs.")
         note(f"Console: {service.url}/console\nProvider: {provider}\nLog: {service.log_file}\n")
-        say(f"export LLMJOBS_URL={service.url}\nexport LLMJOBS_API_KEY={shlex.quote(service.api_key)}")
+        if service.key_is_revoked:
+            way = "with a new --api-key" if api_key else f"after deleting {plan.data.key_file}"
+            note(f"The start key was revoked, and stays revoked. Other keys work. For another, start again {way}.\n")
+        key = "" if service.key_is_revoked else service.api_key
+        say(f"export LLMJOBS_URL={service.url}\nexport LLMJOBS_API_KEY={shlex.quote(key)}")
         while True:
             time.sleep(0.1)
             service.replace_the_dead()

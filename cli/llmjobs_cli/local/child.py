@@ -9,11 +9,22 @@ import threading
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from dataclasses import dataclass
 from importlib import import_module
 
-# Each role gets one, and calls it when it can work.
-Ready = Callable[[], object]
+
+@dataclass(frozen=True)
+class Ready:
+    """Each role gets one, and calls it when it can work. The host can read the remark."""
+
+    pipe: int
+
+    def __call__(self, remark: str = "") -> None:
+        os.write(self.pipe, f"{remark}\n".encode())
+
+
+# A remark of the role `prepare`.
+KEY_REVOKED = "key revoked"
 
 ROLES = {
     "emulator": "emulator:run",
@@ -40,14 +51,14 @@ def when_host_is_gone(action: Callable[[], object]) -> None:
 
 def main(role: str) -> None:
     orders = json.loads(sys.stdin.buffer.readline())
-    # The emulator has state to save first, and watches for itself.
+    # The emulator has its journal to compact first, and watches for itself.
     if role != "emulator":
         when_host_is_gone(lambda: os.killpg(0, signal.SIGKILL))
     # Lambda gives each invocation 1,024 descriptors; here many invocations share a process.
     with suppress(ValueError, OSError):
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(10_240, hard)), hard))
-    orders["ready"] = partial(os.write, orders["ready"], b"!")
+    orders["ready"] = Ready(orders["ready"])
     module, function = ROLES[role].split(":")
     # A plain exit would wait for the threads of running invocations.
     try:

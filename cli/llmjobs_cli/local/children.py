@@ -43,7 +43,9 @@ class Child:
 
     def becomes_ready(self) -> bool:
         """Wait until the child says that it can work, or ends without having said so."""
-        return bool(os.read(self._ready, 1))
+        line = os.read(self._ready, 512)
+        self.remark = line.decode().strip()
+        return bool(line)
 
     @property
     def is_running(self) -> bool:

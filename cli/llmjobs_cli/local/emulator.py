@@ -7,18 +7,19 @@ Docker containers.
 import os
 import signal
 import socket
+import sys
+import threading
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 
 from starlette.responses import PlainTextResponse
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from llmjobs_cli.local import loopback
+from llmjobs_cli.local import loopback, persistence
 from llmjobs_cli.local.child import Ready, when_host_is_gone
+from llmjobs_cli.local.journal import Journal
 from llmjobs_cli.local.long_polls import PromptLongPolls
-
-# Secrets Manager is left out, so provider keys live in memory only.
-SAVED_SERVICES = ("dynamodb", "s3", "sqs")
 
 
 def only_with_key(app: ASGIApp, access_key: str) -> ASGIApp:
@@ -32,49 +33,50 @@ def only_with_key(app: ASGIApp, access_key: str) -> ASGIApp:
     return guarded
 
 
+def committing(app: ASGIApp, journal: Journal) -> ASGIApp:
+    """No reply leaves before the writes that it tells of are in the journal."""
+
+    async def committed(scope: Scope, receive: Receive, send: Send) -> None:
+        async def commit_and_send(message: Message) -> None:
+            _or_exit(journal.commit)
+            await send(message)
+
+        await app(scope, receive, commit_and_send)
+
+    return committed
+
+
 def run(ready: Ready, listener: int) -> None:
-    _restore()
-    app = PromptLongPolls(import_module("ministack.app").app)
+    journal = persistence.attach(Path(os.environ["STATE_DIR"]))
+    app = PromptLongPolls(committing(import_module("ministack.app").app, journal))
     server = loopback.server_for(only_with_key(app, os.environ["AWS_ACCESS_KEY_ID"]))
+    stopped = threading.Event()
 
     def stop(*_: object) -> None:
         app.closing = server.should_exit = True
 
+    def maintain() -> None:
+        while not stopped.wait(1):
+            _or_exit(journal.maintain)
+
     when_host_is_gone(stop)
     signal.signal(signal.SIGTERM, stop)
+    upkeep = threading.Thread(target=maintain, daemon=True)
+    upkeep.start()
+    ready()
+    server.run([socket.socket(fileno=listener)])
+    stopped.set()
+    upkeep.join()
+    journal.commit()
+    journal.compact()
+
+
+def _or_exit(write: Callable[[], None]) -> None:
+    """Once a write has failed, as on a full disk, memory holds what the disk does not, and must not be served."""
     try:
-        ready()
-        server.run([socket.socket(fileno=listener)])
-    finally:
-        _save()
-
-
-def _state_file(service: str) -> Path:
-    return Path(os.environ["STATE_DIR"], f"{service}.json")
-
-
-def _restore() -> None:
-    for service in SAVED_SERVICES:
-        if not _state_file(service).exists():
-            continue
-        state = import_module("ministack.core.persistence").load_state(service)
-        if state is None:
-            raise RuntimeError(f"{_state_file(service)} is damaged. Restore it, or choose another --data-dir.")
-        if service == "sqs":
-            # Whoever had received these messages has stopped.
-            for queue in state["queues"].values():
-                for message in queue["messages"]:
-                    if message["receipt_handle"]:
-                        message["visible_at"] = 0
-        import_module(f"ministack.services.{service}").load_persisted_state(state)
-
-
-def _save() -> None:
-    for service in SAVED_SERVICES:
-        file = _state_file(service)
-        before = file.stat().st_ino if file.exists() else None
-        state = import_module(f"ministack.services.{service}").get_state()
-        import_module("ministack.core.persistence").save_state(service, state)
-        # ministack only logs a failed save; a good one replaces the file.
-        if not file.exists() or file.stat().st_ino == before:
-            raise RuntimeError(f"{file} could not be written.")
+        write()
+    except OSError as error:
+        try:
+            print(f"The journal cannot be written: {error.strerror}.", file=sys.stderr, flush=True)
+        finally:
+            os._exit(1)

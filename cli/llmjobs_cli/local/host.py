@@ -13,6 +13,7 @@ from typing import Self
 from llmjobs.config import Config
 from llmjobs_cli.errors import CommandError
 from llmjobs_cli.local import environment, extras, local_config, loopback
+from llmjobs_cli.local.child import KEY_REVOKED
 from llmjobs_cli.local.children import Child
 from llmjobs_cli.local.data_dir import DataDir, write_private
 
@@ -93,6 +94,7 @@ class LocalService:
         preparing = self._launch(Child("prepare", variables, self.log_file, orders))
         for child in (self._emulator, preparing, *self._children):
             _await_ready(child)
+        self.key_is_revoked = preparing.remark == KEY_REVOKED
 
         slots = {"slots": config.workers.slots, "refill": config.workers.refill}
         functions = [
@@ -127,7 +129,7 @@ class LocalService:
 
     def _start_emulator(self, variables: dict[str, str], listener: socket.socket, lock: int) -> None:
         own = environment.emulator_variables(variables, listener.getsockname()[1], self._data.aws_state)
-        # It holds the lock too, so that a killed host's successor waits until the state is saved.
+        # It holds the lock too, so that a killed host's successor waits until the journal is closed.
         descriptors = [listener.fileno(), lock]
         orders = {"listener": listener.fileno()}
         self._emulator = Child("emulator", own, self._data.log_file("emulator"), orders, descriptors)
@@ -137,7 +139,7 @@ class LocalService:
     def _stop_emulator(self) -> None:
         was_running = self._emulator.is_running
         if self._emulator.stop() and was_running:
-            raise CommandError(_failure(self._emulator, "did not save its state"))
+            raise CommandError(_failure(self._emulator, "did not stop cleanly"))
 
     def _kept_key(self) -> str:
         if not self._data.key_file.exists():

@@ -1,13 +1,14 @@
-"""Makes in the emulator what the stack makes on AWS. What is there from an earlier run is kept."""
+"""Makes in the emulator what the stack makes on AWS. The emulator fills it with what earlier runs left."""
 
 import json
 import os
 from typing import Any
 
 from llmjobs.aws import layout
+from llmjobs.ids import digest
 from llmjobs.service import Service
-from llmjobs.tenants.keys import create_key
-from llmjobs_cli.local.child import Ready
+from llmjobs.tenants.keys import create_key, keys_of
+from llmjobs_cli.local.child import KEY_REVOKED, Ready
 from llmjobs_cli.local.environment import BUCKET, STACK, TABLE, queue_arn
 from llmjobs_cli.local.resume import resume_interrupted_jobs
 
@@ -15,23 +16,21 @@ from llmjobs_cli.local.resume import resume_interrupted_jobs
 def prepare(ready: Ready, api_key: str, provider_keys: dict[str, str]) -> None:
     service = Service.from_environment(os.environ)
     dynamodb = service.client("dynamodb")
-    if TABLE not in dynamodb.list_tables()["TableNames"]:
-        dynamodb.create_table(TableName=TABLE, **_table_settings())
-        expiry = {"AttributeName": layout.TTL_ATTRIBUTE, "Enabled": True}
-        dynamodb.update_time_to_live(TableName=TABLE, TimeToLiveSpecification=expiry)
-    service.client("s3").create_bucket(Bucket=BUCKET)
-    sqs = service.client("sqs")
-    # On another port than last time, creating a queue again would hide its messages behind an empty one.
-    existing = {url.rpartition("/")[2] for url in sqs.list_queues().get("QueueUrls", ())}
-    for queue in layout.QUEUES:
-        if queue.name not in existing:
-            sqs.create_queue(QueueName=queue.name)
-        sqs.set_queue_attributes(QueueUrl=os.environ[queue.variable], Attributes=_queue_settings(queue))
+    dynamodb.create_table(TableName=TABLE, **_table_settings())
+    expiry = {"AttributeName": layout.TTL_ATTRIBUTE, "Enabled": True}
+    dynamodb.update_time_to_live(TableName=TABLE, TimeToLiveSpecification=expiry)
+    if not service.client("s3").list_buckets()["Buckets"]:
+        service.client("s3").create_bucket(Bucket=BUCKET)
+    # A queue for dead letters comes before those that name it.
+    for queue in sorted(layout.QUEUES, key=lambda queue: bool(queue.dead_letters)):
+        service.client("sqs").create_queue(QueueName=queue.name, Attributes=_queue_settings(queue))
     for provider, key in provider_keys.items():
         service.client("secretsmanager").create_secret(Name=layout.secret_name(STACK, provider), SecretString=key)
-    create_key(service, tenant="default", role="admin", key=api_key)
+    is_revoked = any(key.revoked_at and key.hash == digest(api_key) for key in keys_of(service, None).walk())
+    if not is_revoked:
+        create_key(service, tenant="default", role="admin", key=api_key)
     resume_interrupted_jobs(service)
-    ready()
+    ready(KEY_REVOKED if is_revoked else "")
 
 
 def _key_schema(partition: str, sort: str) -> list[dict[str, str]]:
