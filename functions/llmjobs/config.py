@@ -59,6 +59,7 @@ class Prices(Section):
     input: Price
     output: Price = 0
     cached_input: Price | None = None
+    cache_write: Price | None = None
 
 
 class ModelSettings(RateLimits):

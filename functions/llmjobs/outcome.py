@@ -2,8 +2,10 @@
 
 from enum import StrEnum
 
+from pydantic import Field
+
 from llmjobs.aws.records import Stored
-from llmjobs.tally import Tally
+from llmjobs.tally import Reported, Tally
 
 
 class Verdict(StrEnum):
@@ -41,6 +43,8 @@ class Outcome(Stored):
     repeatable: bool = False
     tally: Tally = Tally()
     answer_bytes: int | None = None
+    # Carried from reading the reply to pricing it, and never stored.
+    reported: Reported | None = Field(default=None, exclude=True)
 
 
 class AnswerRef(Stored):

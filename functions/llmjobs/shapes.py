@@ -76,13 +76,14 @@ def whole_seconds(moment: float | None) -> int | None:
 
 
 class Usage(Output):
-    """Null means unknown. `incomplete` says that some call's tokens or price are missing from the sums."""
+    """Null means unknown. `incomplete` says that some call's tokens or cost are missing, or are an estimate."""
 
     input_tokens: int | None
     output_tokens: int | None
     cached_tokens: int | None
     reasoning_tokens: int | None
     cost_usd: float | None
+    saved_usd: Annotated[float | None, Field(description="Against the price of the same calls made live.")] = None
     incomplete: bool
 
 

@@ -6,9 +6,8 @@ from unittest.mock import Mock
 import pytest
 
 from llmjobs.config import parse_config
+from llmjobs.costs.price_lists import has_price
 from llmjobs.handlers import worker
-from llmjobs.providers.prices import priced
-from llmjobs.tally import Tally
 from llmjobs_cli.errors import CommandError
 from llmjobs_cli.local import environment
 from llmjobs_cli.local.event_source import Capacity
@@ -96,7 +95,5 @@ def test_a_local_worker_stops_refilling_when_the_host_expects_it_to(monkeypatch)
 
 
 def test_the_local_model_is_not_priced_as_the_model_that_was_asked_for():
-    call = Tally(calls=1, metered=1, input=100, output=100)
-
-    assert priced(call, CONFIG.providers["main"], "gpt-4o-mini").priced
-    assert not priced(call, with_local_model(CONFIG, EMULATOR).providers["main"], "gpt-4o-mini").priced
+    assert has_price(CONFIG.providers["main"], "gpt-4o-mini")
+    assert not has_price(with_local_model(CONFIG, EMULATOR).providers["main"], "gpt-4o-mini")

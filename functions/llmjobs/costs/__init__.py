@@ -1,0 +1,1 @@
+"""What calls cost: prices, estimates, and the ledger that holds spend within a cap."""

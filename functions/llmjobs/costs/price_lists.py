@@ -1,0 +1,103 @@
+"""Whose prices apply to a model at a provider."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from decimal import Decimal
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from llmjobs.config import Prices, Provider
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, ModelPrice
+
+# A closed model costs much the same wherever it is sold. Open weights cost whatever their host asks, or nothing.
+_CLOSED_MODELS = {
+    "openai": r"(ft:)?gpt-(?!oss)|chatgpt-|o\d|codex-|computer-use|text-embedding-(3|ada)",
+    "anthropic": r"claude-",
+    "google": r"gemini-",
+    "x-ai": r"grok-",
+    "mistral": r"(mistral|magistral)-medium|(mistral|codestral)-embed",
+    "cohere": r"embed-v",
+    "voyageai": r"voyage-",
+    "perplexity": r"sonar",
+}
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A model in one of genai-prices' lists."""
+
+    list_id: str
+    model: "ModelInfo"
+    # The host is known and has no price for this model, so the maker's only stands in for it.
+    is_guess: bool = False
+
+    def prices(self, **context: str) -> "ModelPrice":
+        return self.model.get_prices(datetime.now(UTC), context)
+
+
+def own_prices(provider: Provider, model: str) -> "ModelPrice | None":
+    """Those that the configuration sets."""
+    own = provider.models[model].prices if model in provider.models else None
+    return _as_model_price(own) if own else None
+
+
+def listed(provider: Provider, model: str) -> Listed | None:
+    return _listed(_named_list(provider), provider.base_url, model)
+
+
+def host_of(provider: Provider) -> str | None:
+    """The id of the price list of whoever sends the bill, if that is known."""
+    return _host(_named_list(provider), provider.base_url)
+
+
+def has_price(provider: Provider, model: str) -> bool:
+    return bool(model in provider.models and provider.models[model].prices) or listed(provider, model) is not None
+
+
+def _named_list(provider: Provider) -> str | None:
+    return provider.price_list or ("aws" if provider.bedrock_region else None)
+
+
+def _as_model_price(own: Prices) -> "ModelPrice":
+    from genai_prices.types import ModelPrice
+
+    named = {"input": own.input, "output": own.output, "cache_read": own.cached_input, "cache_write": own.cache_write}
+    return ModelPrice(**{f"{name}_mtok": Decimal(str(price)) for name, price in named.items() if price is not None})
+
+
+@lru_cache(maxsize=100)
+def _host(named: str | None, url: str | None) -> str | None:
+    from genai_prices.data_snapshot import get_snapshot  # Slow to import, and the api function seldom needs it.
+
+    try:
+        return get_snapshot().find_provider(None, named, None if named else url).id
+    except LookupError:
+        return None
+
+
+@lru_cache(maxsize=1000)
+def _listed(named: str | None, url: str | None, model: str) -> Listed | None:
+    host = _host(named, url)
+    if host and (found := _find(host, model)):
+        return Listed(host, found)
+    if named and not host:
+        return None
+    # Gateways put the maker's name first, as in openai/gpt-4o.
+    name = model.lower().rpartition("/")[2]
+    for maker, pattern in _CLOSED_MODELS.items():
+        if re.match(pattern, name) and (found := _find(maker, name)):
+            return Listed(maker, found, is_guess=host not in (None, maker))
+    return None
+
+
+def _find(list_id: str, model: str) -> "ModelInfo | None":
+    from genai_prices.data_snapshot import get_snapshot
+
+    snapshot = get_snapshot()
+    found = snapshot.find_provider(None, list_id, None).find_model(model, all_providers=snapshot.providers)
+    # Some entries have no price for tokens. Only those that are named so are known to be free.
+    has_prices = found and (found.get_prices(datetime.now(UTC)).input_mtok is not None or model.endswith(":free"))
+    return found if has_prices else None
