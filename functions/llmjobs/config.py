@@ -73,6 +73,7 @@ class Provider(RateLimits):
     headers: Annotated[dict[str, str], AfterValidator(_public_headers)] = {}
     documents: Literal["native", "text"] = "native"
     stream_usage: bool = True
+    counts_max_tokens: bool | None = None
     allow_stored_references: bool = False
     price_list: str | None = None
     models: dict[ModelName, ModelSettings] = {}

@@ -46,7 +46,11 @@ def limited(world, per_second, headers=None):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"requests_per_minute": 6}, {"models": {"m": {"requests_per_minute": 6}}}, {"tokens_per_minute": 6000}],
+    [
+        {"requests_per_minute": 6},
+        {"models": {"m": {"requests_per_minute": 6}}},
+        {"tokens_per_minute": 6000, "counts_max_tokens": True},
+    ],
     ids=["provider", "model", "tokens"],
 )
 def test_calls_keep_to_a_configured_limit_across_workers(world, settings):
@@ -137,14 +141,14 @@ def test_pacing_starts_before_a_refusal_when_the_headers_say_the_limit_is_near(w
     assert min(gaps(world.provider.requests[1:])) >= 1
 
 
-def test_a_long_retry_after_holds_the_other_jobs_too(world):
-    world.provider.play(error(429, headers={"retry-after": "20"}))
+def test_a_long_retry_after_for_two_jobs_holds_their_tenants_others_too(world):
+    world.provider.play(*[error(429, headers={"retry-after": "20"})] * 2)
     for _ in range(3):
         world.submit()
 
     world.settle(most=1)
 
-    assert gaps(world.provider.requests)[0] >= 20
+    assert gaps(world.provider.requests)[1] >= 20
 
 
 def test_a_call_heeds_a_refusal_that_the_event_loop_had_yet_to_read(world, monkeypatch):
@@ -182,7 +186,7 @@ def test_calls_in_flight_are_capped(world, scope):
 
 def test_a_job_takes_a_seat_that_is_freed_just_after_it_asked(world):
     world.configure(main={"max_in_flight": 1})
-    Ledger(world.service()).take_seat("main", 1, "another", until=world.clock.now() + 1)
+    Ledger(world.service().table).take_seat("main", 1, "another", until=world.clock.now() + 1)
     job_id = world.submit()
 
     world.deliver(layout.JOBS)
@@ -205,6 +209,23 @@ def test_jobs_are_carried_through_a_six_hour_outage(world):
     assert sum(call.at >= back_at for call in world.provider.requests) == 5
     assert len(world.provider.requests) < 2 * 6 * 60
     assert max(len(world.row(job_id).attempts) for job_id in ids) <= 3
+
+
+def test_a_provider_is_shown_as_failing_before_enough_jobs_have_failed_to_open_the_circuit(world):
+    def shown():
+        provider = world.api.get("/v1/providers").json()["data"][0]
+        return provider["state"], provider["since"]
+
+    world.provider.default, began = error(503), int(world.clock.now())
+    for client in (world.api, world.member("other")):
+        world.submit(client=client), world.submit(client=client)
+    world.run(10 * limits.MINUTE, most=1)
+    assert shown() == ("failing", began)
+
+    world.provider.default = chat()
+    world.settle(most=1)
+
+    assert shown() == ("ok", None)
 
 
 def test_an_open_circuit_sends_jobs_straight_to_the_next_target(world):

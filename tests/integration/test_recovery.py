@@ -219,7 +219,7 @@ def test_a_booking_that_the_sdk_repeats_takes_one_turn(world):
     now = world.clock.now()
 
     def book(service):
-        return [Ledger(service).book("line", 10, earliest=now, latest=now + 10) for _ in range(3)]
+        return [Ledger(service.table).book("line", 10, earliest=now, latest=now + 10) for _ in range(3)]
 
     assert world.invoke("worker", {}, book) == [now, now + 10, None]
 

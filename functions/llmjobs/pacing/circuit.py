@@ -6,11 +6,14 @@ _JOBS_TO_OPEN = 5
 _OTHER_TENANTS_JOBS_TO_OPEN = 3
 _STREAK_SECONDS = 60
 _PROBE_SECONDS = (2, 30)
+# Longer than any backoff, so a provider counts as failing for as long as jobs go on trying.
+_FAILING_SECONDS = 11 * 60
 
 
 class Circuit(Stored):
     # By tenant, the jobs that have failed since the last success.
     suspects: dict[str, list[str]] = {}
+    failing_since: float = 0
     failed_at: float = 0
     opened_at: float = 0
     probe_at: float = 0
@@ -23,6 +26,10 @@ class Circuit(Stored):
     def is_open_for(self, tenant: str) -> bool:
         return self.is_open_for_all or len(self.suspects.get(tenant, ())) >= _JOBS_TO_OPEN
 
+    def is_failing(self, now: float) -> bool:
+        """Whether calls have failed of late, and none has been answered since."""
+        return bool(self.suspects) and now - self.failed_at < _FAILING_SECONDS
+
     def after_success(self) -> "Circuit":
         return Circuit() if self.suspects else self
 
@@ -31,7 +38,8 @@ class Circuit(Stored):
             return self.but(prober=None) if self.prober == owner else self
         streak = self.suspects if self.opened_at or now - self.failed_at < _STREAK_SECONDS else {}
         jobs = list(dict.fromkeys([*streak.get(tenant, ()), job_id]))
-        circuit = self.but(suspects=streak | {tenant: jobs}, failed_at=now)
+        since = (self.failing_since or self.failed_at) if self.opened_at or self.is_failing(now) else now
+        circuit = self.but(suspects=streak | {tenant: jobs}, failing_since=since, failed_at=now)
         if circuit.is_open_for(tenant) and not self.opened_at:
             return circuit.but(opened_at=now, probe_at=now + _PROBE_SECONDS[0])
         return circuit

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import ClassVar
 
 from llmjobs import limits
-from llmjobs.aws.records import Key, Record
+from llmjobs.aws.records import Key, Record, Stored
 from llmjobs.aws.table import Stale
 from llmjobs.cache import Cache
 from llmjobs.config import Target
@@ -14,24 +14,55 @@ from llmjobs.pacing.rates import Learned
 from llmjobs.service import Service
 
 
+class Refusals(Stored):
+    """What the 429s of one tenant's jobs have shown. It binds no other tenant."""
+
+    learned: Learned
+    last_at: float
+    # One job was asked to wait until then; and since a second was too, all of the tenant's wait.
+    asked_until: float = 0
+    held_until: float = 0
+    counts_max_tokens: bool = False
+
+
 class Gate(Record):
     kind: ClassVar[str] = "gate"
 
     provider: str
     model: str
+    tier: str | None = None
     circuit: Circuit = Circuit()
+    tenants: dict[str, Refusals] = {}
+    # Everyone's rate, and everyone's wait.
     learned: Learned | None = None
-    # The provider asked everyone to wait.
     blocked_until: float = 0
     changed_at: float = 0
 
     @property
     def key(self) -> Key:
-        return Key(f"provider#{self.provider}", f"model#{self.model}")
+        tier = f"/{self.tier}" if self.tier else ""
+        return Key(f"provider#{self.provider}", f"model{tier}#{self.model}")
 
     @property
     def gone_at(self) -> float:
         return self.changed_at + limits.HOUR
+
+    def shared_rate(self, now: float) -> Learned | None:
+        return self.learned if self.learned and self.learned.is_fresh(now) else None
+
+    def refusals_of(self, tenant: str, now: float) -> Refusals | None:
+        own = self.tenants.get(tenant)
+        return own if own and own.learned.is_fresh(now) else None
+
+    def own_rate(self, tenant: str, now: float) -> Learned | None:
+        return own.learned if (own := self.refusals_of(tenant, now)) else None
+
+    def others_refused_since(self, tenant: str, moment: float) -> list[Refusals]:
+        return [each for name, each in self.tenants.items() if name != tenant and each.last_at > moment]
+
+    def held_until(self, tenant: str) -> float:
+        own = self.tenants.get(tenant)
+        return max(self.blocked_until, own.held_until if own else 0)
 
 
 class Switch(Record):
@@ -55,35 +86,36 @@ class Gates:
         # Fifty calls that fail together would otherwise race each other for the row.
         self._writing = threading.Lock()
 
-    def read(self, target: Target) -> tuple[Gate, Switch]:
+    def read(self, target: Target, tier: str | None = None) -> tuple[Gate, Switch]:
         """As they were at most a second ago."""
 
         def load() -> tuple[Gate, Switch]:
-            gate, switch = Gate(provider=target.provider, model=target.model), Switch(provider=target.provider)
+            gate = Gate(provider=target.provider, model=target.model, tier=tier)
+            switch = Switch(provider=target.provider)
             items = self._table.get_items([gate.key, switch.key])
             return (
                 self._table.load(Gate, items.get(gate.key)) or gate,
                 self._table.load(Switch, items.get(switch.key)) or switch,
             )
 
-        return self._recent.get(target, load)
+        return self._recent.get((target, tier), load)
 
-    def change(self, target: Target, update: Callable[[Gate], Gate]) -> tuple[Gate, Gate]:
+    def change(self, target: Target, update: Callable[[Gate], Gate], tier: str | None = None) -> tuple[Gate, Gate]:
         def stamped(gate: Gate) -> Gate:
             return gate if (changed := update(gate)) == gate else changed.but(changed_at=self._clock.now())
 
-        gate, _ = self.read(target)
+        gate, _ = self.read(target, tier)
         if stamped(gate) is gate:
             return gate, gate
         with self._writing:
-            gate, switch = self.read(target)
+            gate, switch = self.read(target, tier)
             try:
                 before, after = self._table.change(gate, stamped)
             except Stale:
-                self._recent.forget(target)  # The row expired meanwhile; the next failure starts a new one.
+                self._recent.forget((target, tier))  # The row expired meanwhile; the next failure starts a new one.
                 return gate, gate
             if after is not gate:
-                self._recent.put(target, (after, switch))
+                self._recent.put((target, tier), (after, switch))
             return before, after
 
 

@@ -2,8 +2,9 @@
 
 from llmjobs.api.router import Call, Router
 from llmjobs.errors import NotFound
-from llmjobs.pacing.gates import Gate, Switch, gates_of, is_paused
-from llmjobs.pacing.schemas import ModelState, ProviderView
+from llmjobs.pacing.gates import Switch, gates_of, is_paused
+from llmjobs.pacing.schemas import ProviderView
+from llmjobs.pacing.states import describe_provider
 from llmjobs.service import Service
 from llmjobs.shapes import Page, page_of
 
@@ -14,6 +15,7 @@ router = Router()
 def list_providers(call: Call) -> Page[ProviderView]:
     """The providers, with the models that have had trouble in the last hour.
 
+    `failing` means that every call has failed since `since`, but too few to open the circuit.
     `held_tenants` names those for whom a circuit is open; it is null when that is everyone, or no one.
     """
     return page_of([provider_view(call.service, name) for name in call.service.config.providers])
@@ -39,29 +41,5 @@ def _switch(service: Service, name: str, *, paused: bool) -> ProviderView:
 
 
 def provider_view(service: Service, name: str) -> ProviderView:
-    provider = service.config.providers[name]
-    models = [_model_state(gate, service.clock.now()) for gate in gates_of(service, name)]
-    states = {model.state for model in models}
-    worst = "circuit_open" if "circuit_open" in states else "rate_limited" if "rate_limited" in states else "ok"
-    return ProviderView(
-        id=name,
-        state="paused" if is_paused(service, name) else worst,
-        requests_per_minute=provider.requests_per_minute,
-        tokens_per_minute=provider.tokens_per_minute,
-        max_in_flight=provider.max_in_flight,
-        models=models,
-    )
-
-
-def _model_state(gate: Gate, now: float) -> ModelState:
-    circuit, learned = gate.circuit, gate.learned if gate.learned and gate.learned.is_fresh(now) else None
-    held = [tenant for tenant in circuit.suspects if circuit.is_open_for(tenant)]
-    since = circuit.opened_at or (learned and learned.cut_at)
-    return ModelState(
-        model=gate.model,
-        state="circuit_open" if circuit.opened_at else "rate_limited" if learned else "ok",
-        since=int(since) if since else None,
-        held_tenants=held if held and not circuit.is_open_for_all else None,
-        learned_requests_per_minute=learned.requests_per_minute if learned else None,
-        learned_tokens_per_minute=learned.tokens_per_minute if learned else None,
-    )
+    provider, gates = service.config.providers[name], gates_of(service, name)
+    return describe_provider(name, provider, gates, paused=is_paused(service, name), now=service.clock.now())

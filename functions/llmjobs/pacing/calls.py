@@ -1,0 +1,78 @@
+"""What the engine asks of pacing, and the two answers that it can get."""
+
+import random
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from llmjobs.aws.records import Stored
+from llmjobs.config import Target
+from llmjobs.pacing.ledger import Seat, Turn
+
+Priority = Literal["urgent", "normal", "economy"]
+# The seconds that a call of so many tokens takes on a limit's timeline.
+Price = Callable[[int], float]
+
+
+class Booking(Stored):
+    """What a job holds while it waits on the queue: a start that is too far off to sleep for, or a place in line."""
+
+    # Empty for a place in line, which only says when to ask again.
+    target: str
+    at: float
+    tokens: int = 0
+    turns: list[Turn] = []
+
+
+@dataclass(frozen=True)
+class CallRequest:
+    job_id: str
+    owner: str
+    tenant: str
+    lane: str
+    # The prompt's, and `max_tokens`.
+    tokens: int
+    longest_call: float
+    tenant_seats: int | None
+    waited: float
+    refusals: int
+    has_failed: bool
+    booking: Booking | None
+    max_tokens: int = 0
+    priority: Priority = "normal"
+    # A service tier other than the standard one. Its refusals say nothing about the others.
+    tier: str | None = None
+
+
+class Pace(NamedTuple):
+    """How a learned rate stood when a call was booked."""
+
+    share: float = 1
+    cut_at: float = 0
+
+
+@dataclass
+class Permit:
+    target: Target
+    booked_at: float
+    start_at: float
+    shared_pace: Pace = field(default_factory=Pace)
+    own_pace: Pace = field(default_factory=Pace)
+    seats: list[Seat] = field(default_factory=list)
+    # What was booked, and by the name of each limit, its price.
+    tokens: int = 0
+    turns: list[Turn] = field(default_factory=list)
+    prices: dict[str, Price] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Wait:
+    reason: str
+    until: float
+    booking: Booking | None = None
+    refused: bool = False
+
+
+def patience(waited: float, longest: float) -> float:
+    """How long to leave a job that cannot know when it may go: the longer it has waited, the less often it asks."""
+    return min(longest, max(2, waited / 4)) * random.uniform(0.75, 1)
