@@ -17,8 +17,10 @@ from typing import NamedTuple
 import httpx2
 import redis
 
+from llmjobs.config import Workers
 from llmjobs.webhooks.endpoints import new_secret
 from llmjobs_cli.local import loopback
+from tests.benchmarks.cpu_share import limited_to, share_of_a_core
 from tests.benchmarks.processes import cpu_seconds
 from tests.benchmarks.surroundings import Receiver, question, scripted_provider, wait_until
 from tests.support.dev_server import DevServer, clean_environment
@@ -115,6 +117,14 @@ class Llmjobs(System):
 
     def _pids(self):
         return {role: self.dev.pids(role) for role in ("worker", "api", "background", "emulator")}
+
+
+class ColdLlmjobs(Llmjobs):
+    """As a burst meets it on Lambda: workers that have yet to make a call, each on its share of a core."""
+
+    def _warm_up(self):
+        share = share_of_a_core(Workers().memory_mb)
+        self._cleanup.enter_context(limited_to(share, self.dev.pids("worker")))
 
 
 class Celery(System):

@@ -5,11 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.benchmarks.report import at_least, at_most, show
 from tests.benchmarks.surroundings import Receiver, question, wait_until
-from tests.benchmarks.systems import Llmjobs
+from tests.benchmarks.systems import ColdLlmjobs, Llmjobs
 
 _JOBS = 300
 _REQUESTS = {"requests_per_minute": 600}
 _TOKENS = {"tokens_per_minute": 300_000}
+
+
+def _cold(systems):
+    return [ColdLlmjobs if kind is Llmjobs else kind for kind in systems]
 
 
 def limit_configured(systems):
@@ -40,7 +44,7 @@ def tokens_learned(_):
 def _under_limit(systems, limit, *, told, **behaviour):
     by_tokens = limit is _TOKENS
     payloads = [question(number, size=(400 + number * 733 % 3200) * by_tokens) for number in range(_JOBS)]
-    for kind in systems:
+    for kind in _cold(systems):
         with kind(**limit if told else {}) as system:
             system.provider.script(latency=0.5, **limit, **behaviour)
             newcomer, started = system.other_tenant(), time.time()
@@ -50,11 +54,11 @@ def _under_limit(systems, limit, *, told, **behaviour):
             late = system.submit([question("of another tenant")], key=newcomer)
             failed, ended = system.finish(ids + late, 180)
             waited, counts = system.finish(late, 0)[1] - came, system.provider.counts()
-            messages = system.messages(ids) / _JOBS if kind is Llmjobs else None
+            messages = system.messages(ids) / _JOBS if kind is ColdLlmjobs else None
         refused = 100 * counts["rate_limited"] / counts["calls"]
         allowed = sum(limit.values()) * (ended - started) / 60
         used = 100 * counts["tokens" if by_tokens else "answered"] / allowed
-        if kind is not Llmjobs:
+        if kind is not ColdLlmjobs:
             figures = f"{failed} failed, {refused:.1f}% 429s, {used:.0f}% used, another tenant in {waited:.1f} s"
             show(kind.name, figures)
             continue
@@ -89,8 +93,8 @@ def outage(systems):
         failed, ended = system.finish(system.submit(map(question, range(100)), max_attempts=2), 160)
         return failed, system.provider.counts()["into_outage"], system.provider.bought_twice(), ended - back_at
 
-    for kind, (failed, calls, twice, after) in _together(systems, scenario):
-        if kind is Llmjobs:
+    for kind, (failed, calls, twice, after) in _together(_cold(systems), scenario):
+        if kind is ColdLlmjobs:
             at_most("llmjobs: failed", failed, 0)
             at_most("  calls into the outage", calls, 50)
             at_most("  answers bought twice", twice, 0)
