@@ -10,7 +10,7 @@ from llmjobs.documents import reader
 from llmjobs.jobs import preparation
 from llmjobs.jobs.runner import ByteBudget
 from llmjobs_cli import Client
-from tests.support.documents import PNG, REDLINED, SCAN, docx, pdf, row, table
+from tests.support.documents import PNG, REDLINED, SCAN, docx, paragraph, pdf, row, run, table
 from tests.support.servers import error
 from tests.support.world import API_URL
 
@@ -187,6 +187,18 @@ def test_a_document_is_parsed_once_through_an_outage_and_for_all_jobs_that_share
 
     assert [world.get(job_id)["status"] for job_id in ids] == ["completed"] * 2
     assert (sorted(parsed), len(world.provider.requests)) == (["0.txt", "1.txt", "a.pdf"], 8)
+
+
+def test_text_that_the_first_release_stored_is_read_anew_and_still_erased(world):
+    file = upload(world, docx(paragraph("10", run("6", '<w:vertAlign w:val="superscript"/>'))), "a.docx")
+    stored = {"text": "106", "media_type": None, "pages": 1, "notes": [], "fault": None, "code": "", "at": 1}
+    world.service("worker").bucket.put(f"files/{file}/reading-1-native.json", json.dumps(stored).encode())
+
+    world.finish(payload=asking(file))
+    world.api.delete(f"/v1/files/{file}")
+
+    assert sent(world.provider)[0] == as_text("a.docx", "10^6")
+    assert world.aws.objects() == []
 
 
 def test_what_was_read_is_erased_with_its_file_or_its_job(world):

@@ -8,9 +8,12 @@ import zlib
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
 SCAN = object()
+EXTRA = 7
 _RELATION = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
 _SPACES = (
     'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main" '
+    'xmlns:m="http://schemas.openxmlformats.org/officeDocument/2006/math" '
+    f'xmlns:r="{_RELATION}" '
     'xmlns:mc="http://schemas.openxmlformats.org/markup-compatibility/2006"'
 )
 
@@ -19,27 +22,43 @@ def stream(content, entries=""):
     return b"<< /Length %d %s >>\nstream\n%s\nendstream" % (len(content), entries.encode(), content)
 
 
-def pdf(*pages, picture_bytes=3, to_unicode=None, typed_in=None, locked=False):
-    """A page is its text, SCAN, (SCAN, text) or raw drawing commands. Every page may use one picture of noise."""
-    cmap = f"1 begincodespacerange <00> <FF> endcodespacerange 1 beginbfchar {to_unicode} endbfchar"
+def pdf(*pages, picture_bytes=3, to_unicode=None, typed_in=None, locked=False, annotations=(), extra=(), **entries):
+    """A page is its text, SCAN, raw drawing commands or a tuple of these. Every page may use one picture of noise.
+
+    `annotations` are the first page's. `extra` objects are numbered from EXTRA. `entries` add to the `catalog`, the
+    `form` or the `resources`, and give the `size`; if `inherited`, the pages take those two from their parent.
+    """
+    mapped = (to_unicode or "").count("<") // 2
+    cmap = f"1 begincodespacerange <00> <FF> endcodespacerange {mapped} beginbfchar {to_unicode} endbfchar"
     picture = f"/Subtype /Image /Width 1 /Height {picture_bytes} /ColorSpace /DeviceGray /BitsPerComponent 8"
-    fields = "7 0 R" if typed_in else ""
+    annotations = [*annotations, *([text_field("n", typed_in, 72, 100)] if typed_in else [])]
+    links = [f"{EXTRA + len(extra) + n} 0 R" for n in range(len(annotations))]
+    fields = " ".join(link for link, each in zip(links, annotations, strict=True) if "/Widget" in each)
+    first_page = EXTRA + len(extra) + len(annotations)
+    kids = " ".join(f"{first_page + 2 * n} 0 R" for n in range(len(pages)))
+    symbol = "<< /Type /Font /Subtype /Type1 /BaseFont /Symbol >>"
+    resources = f"/Font << /F 3 0 R /S {symbol} /X {EXTRA} 0 R >> /XObject << /P 5 0 R /X {EXTRA} 0 R >>"
+    setting = (
+        f"/MediaBox [0 0 {entries.get('size', '612 792')}] /Resources << {resources} {entries.get('resources', '')} >>"
+    )
+    shared, own = (setting, "") if entries.get("inherited") else ("", setting)
+    form = f"/Fields [{fields}] /DR << /Font << /F 3 0 R >> >> {entries.get('form', '')}"
     objects = [
-        f"<< /Type /Catalog /Pages 2 0 R /AcroForm << /Fields [{fields}] /DR << /Font << /F 3 0 R >> >> >> >>",
-        f"<< /Type /Pages /Count {len(pages)} /Kids [{' '.join(f'{8 + 2 * n} 0 R' for n in range(len(pages)))}] >>",
+        f"<< /Type /Catalog /Pages 2 0 R /AcroForm << {form} >> {entries.get('catalog', '')} >>",
+        f"<< /Type /Pages /Count {len(pages)} /Kids [{kids}] {shared} >>",
         f"<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica {'/ToUnicode 4 0 R' if to_unicode else ''} >>",
         stream(f"/CIDInit /ProcSet findresource begin begincmap {cmap} endcmap end".encode()),
         stream(random.Random(1).randbytes(picture_bytes), picture),
         f"<< /Filter /Standard /V 1 /R 2 /P -4 /O <{hashlib.sha256(b'o').hexdigest()}> /U <{'ab' * 32}> >>",
-        f"<< /Subtype /Widget /FT /Tx /T (n) /V ({typed_in}) /DA (/F 10 Tf) /F 4 /Rect [72 100 400 120] /P 8 0 R >>",
+        *extra,
+        *(f"<< /Type /Annot {each} >>" for each in annotations),
     ]
     for page in pages:
-        resources = "<< /Font << /F 3 0 R >> /XObject << /P 5 0 R >> >>"
         objects.append(
-            f"<< /Type /Page /Parent 2 0 R /MediaBox [0 0 612 792] /Resources {resources} "
-            f"/Contents {len(objects) + 2} 0 R /Annots [{fields}] >>"
+            f"<< /Type /Page /Parent 2 0 R {own} /Contents {len(objects) + 2} 0 R /Annots [{' '.join(links)}] >>"
         )
         objects.append(stream(zlib.compress(_drawing(page)), "/Filter /FlateDecode"))
+        links = []
     content, offsets = bytearray(b"%PDF-1.4\n%\x80\xff\xfe\xfd\n"), []
     for number, each in enumerate(objects, 1):
         offsets.append(len(content))
@@ -62,6 +81,14 @@ def _drawing(page):
     return f"BT /F 10 Tf 12 TL 72 740 Td {lines} ET".encode()
 
 
+def at(x, y, text, size=10, font="F"):
+    return f"BT /{font} {size} Tf {x} {y} Td ({text}) Tj ET".encode()
+
+
+def text_field(name, value, x, y, more="/FT /Tx"):
+    return f"/Subtype /Widget /T ({name}) /V ({value}) /DA (/F 10 Tf) /Rect [{x} {y - 4} {x + 100} {y + 12}] {more}"
+
+
 def run(text, style=""):
     return f'<w:r><w:rPr>{style}</w:rPr><w:t xml:space="preserve">{text}</w:t></w:r>'
 
@@ -81,10 +108,13 @@ def table(*rows):
 
 
 def docx(*blocks, main="word/document.xml", **parts):
-    """`parts` are the insides of the header, footer, footnotes, endnotes, numbering and styles."""
+    """`parts` are the insides of the header, footnotes, styles and so on. A second header is `header2`."""
 
     def links(targets):
-        each = (f'<Relationship Id="{kind}" Type="{_RELATION}/{kind}" Target="{to}"/>' for kind, to in targets.items())
+        each = (
+            f'<Relationship Id="{kind}" Type="{_RELATION}/{kind.rstrip("23")}" Target="{to}"/>'
+            for kind, to in targets.items()
+        )
         space = "http://schemas.openxmlformats.org/package/2006/relationships"
         return f'<Relationships xmlns="{space}">{"".join(each)}</Relationships>'
 

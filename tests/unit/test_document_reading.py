@@ -153,6 +153,13 @@ def test_text_reads_the_same_however_it_was_saved(encoding, line_end):
     assert read(content, "A.MD").text == "# naïve 契約\n\n%PDF-1.4 🙂"
 
 
+def test_the_limit_on_text_does_not_depend_on_how_it_was_saved(monkeypatch):
+    monkeypatch.setattr(limits, "DOCUMENT_TEXT_BYTES", 100)
+
+    assert read(("a" * 90).encode("utf-16")).text == "a" * 90
+    assert read(("契" * 40).encode("utf-16")).code == "document_too_large"
+
+
 def test_the_content_decides_and_not_the_name():
     assert read(pdf("One"), "a.docx").text == "[Page 1]\nOne"
     assert read(docx(paragraph("One")), "a.doc").text == "One"

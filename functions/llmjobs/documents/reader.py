@@ -15,7 +15,7 @@ from llmjobs.outcome import CannotCall, Verdict
 from llmjobs.service import Service
 
 # Part of each stored reading's name. Raise it when documents are read differently.
-_FORMAT = 1
+_FORMAT = 2
 # The worker may only have been busy. Until then, the other jobs that name the file are spared the same long try.
 _GAVE_OUT_SECONDS = 10 * limits.MINUTE
 _NAME_CHARS = 100

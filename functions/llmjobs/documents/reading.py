@@ -67,13 +67,17 @@ def _plain_text(content: bytes, suffix: str) -> str:
         raise Unreadable("is in an old format, such as .doc or RTF. Save it as DOCX or PDF.", "document_unsupported")
     if suffix in _NEVER_TEXT:
         raise Unreadable(f"is named {suffix} but is no such file. It may be a download that failed.")
-    check_length(len(content))
+    encoding = json.detect_encoding(content)
+    # The limit is on the text as UTF-8. This much is known before decoding, which takes memory.
+    check_length(len(content) // {"utf-16": 2, "utf-32": 4}.get(encoding[:6], 1))
     try:
-        text = content.decode(json.detect_encoding(content))
+        text = content.decode(encoding)
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:
         raise Unreadable(f"is not Unicode text; if it is text, save it as UTF-8. {_SUPPORTED}", "document_unsupported")
     if not text.strip():
         raise Unreadable("has no text.", "document_has_no_text")
-    return text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\n").rstrip()
+    text = text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\n").rstrip()
+    check_length(len(text.encode()))
+    return text

@@ -1,5 +1,7 @@
 from llmjobs import limits
 
+NO_TEXT = "document_has_no_text"
+
 
 class Unreadable(Exception):
     """`reason` goes on from the document's name, as in "is empty"."""

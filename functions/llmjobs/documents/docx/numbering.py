@@ -4,9 +4,11 @@ import re
 from collections import defaultdict
 from xml.etree.ElementTree import Element
 
-from llmjobs.documents.word_xml import attribute, children, find, is_on, value
+from llmjobs.documents.docx.xml import attribute, children, find, is_on, value
+from llmjobs.documents.symbols import as_drawn
 
 _LEVELS = 9
+_TELLING_BULLETS = set("☐☑☒✓✗")
 _ROMAN = [(1000, "m"), (900, "cm"), (500, "d"), (400, "cd"), (100, "c"), (90, "xc"), (50, "l"), (40, "xl")]
 _ROMAN += [(10, "x"), (9, "ix"), (5, "v"), (4, "iv"), (1, "i")]
 
@@ -38,7 +40,8 @@ class Numbering:
             if depth < int(value(levels.get(below), "lvlRestart") or below):
                 counts.pop(below, None)
         if value(level, "numFmt") == "bullet":
-            return "  " * depth + "-"
+            bullet = as_drawn(value(level, "lvlText") or "", attribute(find(level, "rPr", "rFonts"), "ascii") or "")
+            return "  " * depth + (bullet if bullet in _TELLING_BULLETS else "-")
 
         def spell(place: re.Match[str]) -> str:
             which = int(place[1]) - 1
