@@ -143,6 +143,7 @@ def test_a_scan_is_fine_for_a_provider_that_takes_pdfs():
     found = read(pdf(SCAN, SCAN), mode="native")
 
     assert (found.media_type, found.pages, found.fault) == ("application/pdf", 2, None)
+    assert read(pdf(SCAN, SCAN)).pages == 2
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])

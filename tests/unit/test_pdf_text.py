@@ -126,13 +126,19 @@ def test_a_strike_out_annotation_is_marked_and_its_comment_noted():
     assert read_pdf(content) == ("[Page 1]\n~~No pets~~ here", ["comments were left out (page 1)."])
 
 
-@pytest.mark.parametrize("stored", ["in one go", "from the right", "from the left"])
+@pytest.mark.parametrize("stored", ["in one go", "from the right", "from the left", "as a browser does"])
 @pytest.mark.parametrize(("letters", "word"), [("062F 0641 0639", "دفع"), ("05E9 05DC 05DD", "שלם")])
 def test_right_to_left_text_is_in_reading_order_however_it_is_stored(stored, letters, word):
     codes = " ".join(f"<{ord(each):X}> <{code}>" for each, code in zip("abd", letters.split(), strict=True))
     shown = ["b", "a", " ", "4", "5", "0", " ", "d", "b", "a"]
     one_by_one = [at(72 + 5.56 * n, 700, each) for n, each in enumerate(shown) if each != " "]
-    drawing = {"in one go": [at(72, 700, "".join(shown))], "from the left": one_by_one}.get(stored, one_by_one[::-1])
+    meant = dict(zip("abd", letters.split(), strict=True))
+    labelled = [
+        b"/Span << /ActualText <FEFF%s> >> BDC %s EMC" % (meant[each].encode(), drawn) if each in meant else drawn
+        for each, drawn in zip("".join(shown).replace(" ", ""), one_by_one, strict=True)
+    ]
+    ways = {"in one go": [at(72, 700, "".join(shown))], "from the left": one_by_one, "as a browser does": labelled}
+    drawing = ways.get(stored, one_by_one[::-1])
 
     assert text(*drawing, to_unicode=codes) == f"{word} 450 {word[:2]}"
 

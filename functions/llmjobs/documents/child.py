@@ -6,7 +6,7 @@ import sys
 from llmjobs.documents.unreadable import Unreadable, check_length
 
 
-def _read(task: str, content: bytes) -> dict[str, object]:
+def _read(task: str, content: bytes, found: dict[str, object]) -> None:
     # A parser takes as long to import as a short document takes to read, so only the one that is needed is.
     if task == "docx":
         from llmjobs.documents.docx import read_docx
@@ -15,16 +15,19 @@ def _read(task: str, content: bytes) -> dict[str, object]:
     else:
         from llmjobs.documents.pdf import count_pages, read_pdf
 
+        found["pages"] = count_pages(content)
         if task == "pages":
-            return {"media_type": "application/pdf", "pages": count_pages(content)}
+            found["media_type"] = "application/pdf"
+            return
         text, notes = read_pdf(content)
     check_length(len(text.encode()))
-    return {"text": text, "notes": notes}
+    found.update(text=text, notes=notes)
 
 
 if __name__ == "__main__":
+    found: dict[str, object] = {}
     try:
-        found = _read(sys.argv[1], sys.stdin.buffer.read())
+        _read(sys.argv[1], sys.stdin.buffer.read(), found)
     except Unreadable as fault:
-        found = {"fault": fault.reason, "code": fault.code}
+        found.update(fault=fault.reason, code=fault.code)
     sys.stdout.buffer.write(json.dumps(found, ensure_ascii=False).encode())

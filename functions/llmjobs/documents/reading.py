@@ -37,24 +37,26 @@ class Reading(BaseModel, frozen=True, defer_build=True):
     code: str = ""
 
 
-def read_document(content: bytes, filename: str, mode: Mode, *, memory_bytes: int) -> Reading:
+def read_document(
+    content: bytes, filename: str, mode: Mode, *, memory_bytes: int, seconds: float | None = None
+) -> Reading:
     suffix = PurePosixPath(filename.lower()).suffix
     if media_type := next((name for name, start in _IMAGES.items() if re.match(start, content)), None):
         return Reading(media_type=media_type)
     if content.startswith(b"PK\x03\x04"):
-        return _parse(content, "docx", memory_bytes)
+        return _parse(content, "docx", memory_bytes, seconds or PARSE_SECONDS)
     # Readers forgive some bytes before a PDF's header, but a text may merely mention one.
     if content.startswith(b"%PDF-") or (suffix == ".pdf" and b"%PDF-" in content[:1024]):
-        return _parse(content, "pdf" if mode == "text" else "pages", memory_bytes)
+        return _parse(content, "pdf" if mode == "text" else "pages", memory_bytes, seconds or PARSE_SECONDS)
     try:
         return Reading(text=_plain_text(content, suffix))
     except Unreadable as fault:
         return Reading(fault=fault.reason, code=fault.code)
 
 
-def _parse(content: bytes, task: str, memory_bytes: int) -> Reading:
+def _parse(content: bytes, task: str, memory_bytes: int, seconds: float) -> Reading:
     try:
-        found = run_in_child(child.__name__, content, task, seconds=PARSE_SECONDS, memory_bytes=memory_bytes)
+        found = run_in_child(child.__name__, content, task, seconds=seconds, memory_bytes=memory_bytes)
     except ChildFailed as error:
         return Reading(fault=f"could not be read: {error}. Split it, or export it again.", code=GAVE_OUT)
     return Reading.model_validate_json(found)
