@@ -1,5 +1,6 @@
 """`llmjobs.toml`, which serves both `llmjobs dev` and `cdk deploy`."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from ipaddress import IPv4Network, IPv6Network
@@ -14,6 +15,14 @@ from llmjobs import limits
 OPENAI_URL = "https://api.openai.com/v1"
 # A batch reads the row of every line in its window at each step.
 LARGEST_WINDOW = 2000
+# Each protocol is the module of that name in `protocols/`. With it are the addresses at which it is the default.
+PROTOCOLS = {
+    "openai": None,
+    "anthropic": r"https?://(api\.anthropic\.com(:\d+)?|bedrock-mantle\.[\w-]+\.api\.aws/anthropic)(/|$)",
+}
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_KEY_HEADERS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
+_FRAMING_HEADERS = ("content-length", "transfer-encoding")
 
 
 class ConfigError(Exception):
@@ -31,9 +40,23 @@ def _base_url(url: str) -> str:
 
 def _public_headers(headers: dict[str, str]) -> dict[str, str]:
     for name in headers:
-        if name.lower() in ("authorization", "api-key", "x-api-key", "x-goog-api-key"):
+        if name.lower() in _KEY_HEADERS:
             raise ValueError(f"{name} would put a key into the function's code; use api_key_env")
+        if not _HEADER_NAME.fullmatch(name) or name.lower() in _FRAMING_HEADERS:
+            raise ValueError(f"{name!r} is not the name of a header that can be set")
     return headers
+
+
+def _header_value(value: str) -> str:
+    if not value.isascii() or not value.isprintable():
+        raise ValueError("must be plain ASCII on one line, with no accents, since HTTP cannot carry more")
+    return value.strip()
+
+
+def _known_protocol(name: str) -> str:
+    if name not in PROTOCOLS:
+        raise ValueError(f"must be one of {', '.join(PROTOCOLS)}")
+    return name
 
 
 Count = Annotated[int, Field(strict=True, gt=0)]
@@ -70,19 +93,28 @@ class Provider(RateLimits):
     base_url: Annotated[str, AfterValidator(_base_url)] | None = None
     api_key_env: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
     bedrock_region: Annotated[str, Field(pattern=r"^[a-z]{2}(-[a-z]+)+-\d$")] | None = None
-    headers: Annotated[dict[str, str], AfterValidator(_public_headers)] = {}
+    protocol: Annotated[str, AfterValidator(_known_protocol)] = "openai"
+    headers: Annotated[dict[str, Annotated[str, AfterValidator(_header_value)]], AfterValidator(_public_headers)] = {}
     documents: Literal["native", "text"] = "native"
     stream_usage: bool = True
     counts_max_tokens: bool | None = None
     allow_stored_references: bool = False
+    extra_fields: list[str] = []
     price_list: str | None = None
     models: dict[ModelName, ModelSettings] = {}
 
     @model_validator(mode="before")
     @classmethod
-    def _sends_text_where_files_are_dropped(cls, given: object) -> object:
+    def _defaults_by_address(cls, given: object) -> object:
+        if not isinstance(given, dict):
+            return given
+        url, region = str(given.get("base_url")).lower(), given.get("bedrock_region")
+        usual = next((name for name, hosts in PROTOCOLS.items() if hosts and re.match(hosts, url)), "openai")
+        given = {"protocol": usual} | given
+        if given["protocol"] == "anthropic" and region and not given.get("base_url"):
+            given["base_url"] = f"https://bedrock-mantle.{region}.api.aws/anthropic/v1"
         # Anthropic's OpenAI-compatible API ignores a file part without a word, and answers as if there were none.
-        if isinstance(given, dict) and "//api.anthropic.com" in str(given.get("base_url")).lower():
+        if (usual, given["protocol"]) == ("anthropic", "openai"):
             return {"documents": "text"} | given
         return given
 

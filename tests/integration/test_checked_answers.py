@@ -1,6 +1,6 @@
 import pytest
 
-from llmjobs.providers import judge
+from llmjobs.providers import schema_checks
 from tests.support.servers import Parts, Reply, chat, delta, error, event, response
 
 SCHEMA = {"type": "object", "properties": {"fee": {"type": "integer"}}, "required": ["fee"]}
@@ -195,7 +195,7 @@ def test_a_faulty_schema_is_refused_with_the_place_of_its_fault(world):
 
 
 def test_a_schema_that_takes_for_ever_fails_only_its_own_job(world, monkeypatch):
-    monkeypatch.setattr(judge, "_CHECK_SECONDS", 0.3)
+    monkeypatch.setattr(schema_checks, "CHECK_SECONDS", 0.3)
     doubling = {f"d{level}": {"allOf": [{"$ref": f"#/$defs/d{level + 1}"}] * 2} for level in range(60)}
     world.provider.default = chat('"a"')
 

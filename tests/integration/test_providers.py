@@ -38,6 +38,11 @@ CANNOT = {
     ),
     "over the token limit": (error(429, "Request too large for m on tokens per min"), "exceeds_token_limit"),
     "over the limit in the headers": (error(429, headers={"x-ratelimit-limit-tokens": "2"}), "exceeds_token_limit"),
+    "a 500 that says not to try again": (error(500, headers={"x-should-retry": "false"}), "provider_error"),
+    "context, in plain text": (
+        Reply(b"prompt is too long", 400, {"content-type": "text/plain"}),
+        "context_length_exceeded",
+    ),
     "redirect": (Reply(b"", 307, {"location": "/elsewhere"}), "provider_redirected"),
 }
 
@@ -115,7 +120,8 @@ TRANSIENT = {
     "aborted": chat("Par", "abort"),
     "stopped in a loop": chat("Par par par", "repetition"),
     "out of resources": chat("Par", "insufficient_system_resource"),
-    "no finish_reason": chat("Par", None),
+    "409": error(409),
+    "a 400 that says to try again": error(400, headers={"x-should-retry": "true"}),
     "hang-up": HANG_UP,
     "cut body": Parts([b'{"choices": ['], "application/json", cut=True),
     "too deep": Reply(b"[" * 100_000),
@@ -187,11 +193,11 @@ def test_retry_after_is_waited_out_on_the_queue(world, hint):
     assert 30 <= world.provider.requests[2].at - world.provider.requests[1].at < 45
 
 
-def test_a_wait_longer_than_sqs_allows_goes_in_hops(world):
-    world.provider.play(error(429, headers={"retry-after": "20000"}))
+def test_a_provider_that_asks_for_a_day_is_probed_meanwhile(world):
+    world.provider.play(error(429, headers={"retry-after": "86400"}))
 
     assert world.finish()["status"] == "completed"
-    assert 20_000 <= world.provider.requests[1].at - world.provider.requests[0].at < 20_005
+    assert 900 <= world.provider.requests[1].at - world.provider.requests[0].at < 905
 
 
 def test_a_job_that_is_refused_until_it_expires_says_why(world):

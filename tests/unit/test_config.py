@@ -44,7 +44,8 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
 
 
 def test_pdfs_go_as_text_to_a_provider_that_would_silently_drop_them():
-    assert Provider(base_url="https://api.anthropic.com/v1/").documents == "text"
+    assert Provider(base_url="https://api.anthropic.com/v1/", protocol="openai").documents == "text"
+    assert Provider(base_url="https://api.anthropic.com/v1/").documents == "native"
     assert Provider(base_url="https://api.openai.com/v1").documents == "native"
 
 

@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from llmjobs.jsontext import dig, objects, repair
+from llmjobs.jsontext import dig, objects, parse_lenient, repair
 from llmjobs.outcome import RATE_LIMITED, UNAVAILABLE, Outcome, Verdict
 from llmjobs.tally import UNKNOWN_CALL, Tally
 
 _MESSAGE_CHARS = 1000
+# A provider that asks for a day often recovers sooner, as when its operator raises a quota. Asking is free.
+_LONGEST_WAIT = 15 * 60
 _OUT_OF_CREDIT = {
     "insufficient_quota",
     "credit_balance_exhausted",
@@ -22,6 +24,9 @@ _OUT_OF_CREDIT = {
     "project_spend_limit_exceeded",
     "api_key_spend_limit_exceeded",
     "blocked_api_access",
+    "contract_spend_limit_reached",
+    "linked_organization_spend_limit_reached",
+    "organization_on_hold",
 }
 _NO_SUCH_MODEL = {"model_not_found", "model_decommissioned", "model_not_available", "invalid_model", "unknown_model"}
 # Groq checks the model's JSON and tool calls itself, and answers 400 if they are wrong.
@@ -37,6 +42,9 @@ _STATUS_BY_NAME = {
     "server_is_overloaded": 503,
     "invalid_api_key": 401,
     "authentication_error": 401,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "request_too_large": 413,
     "invalid_request_error": 400,
     "invalid_prompt": 400,
     "content_filter": 400,
@@ -56,7 +64,7 @@ _NO_MODEL = re.compile(
 )
 _WRONG_ENDPOINT = re.compile(r"supported on this route|does not support the '[\w/]+' API", re.IGNORECASE)
 _TOO_LONG = re.compile(
-    r"maximum (prompt|allowed input) length|context (window|length|size)|(prompt|input) (is )?too long"
+    r"maximum (prompt|allowed input) length|context (window|length|size|limit)|(prompt|input) (is )?too long"
     r"|exceeds (the maximum number of tokens|max length)|reduce the length of the messages|tokens \+ .?max_new_tokens",
     re.IGNORECASE,
 )
@@ -70,6 +78,16 @@ def error_in(body: Any) -> dict[str, Any] | None:
     if error := body.get("error"):
         return error if isinstance(error, dict) else {"message": str(error)}
     return body if "error" in (body.get("object"), body.get("type")) else None
+
+
+def parsed_or_text(content: bytes | bytearray) -> Any:
+    """A reply's JSON; else its text, unless that is a web page."""
+    text = content.decode("utf-8-sig", "replace")
+    try:
+        return parse_lenient(text)
+    except ValueError:
+        said = text[:_MESSAGE_CHARS].strip()
+        return None if said.startswith("<") else said
 
 
 def judge_failure(status: int, headers: Mapping[str, str], body: Any, *, endpoint: str, now: float) -> Outcome:
@@ -91,6 +109,7 @@ def judge_failure(status: int, headers: Mapping[str, str], body: Any, *, endpoin
     verdict, code = _classify(meant, names, message, retry_after, no_credit=no_credit)
     if meant == 403 and dig(error, "metadata", "reasons"):
         code = "provider_rejected"  # OpenRouter's moderation, which says nothing about the key.
+    verdict = _as_hinted(verdict, code, headers.get("x-should-retry")) if status >= 300 else verdict
     about_the_model = "model" in message.lower() or "deployment" in message.lower()
     if status in (404, 405, 501) and endpoint == "/v1/responses" and not about_the_model:
         verdict, code = Verdict.UNUSABLE, "endpoint_not_supported"
@@ -101,9 +120,18 @@ def judge_failure(status: int, headers: Mapping[str, str], body: Any, *, endpoin
         message=message,
         status_code=status,
         provider_error=labels,
-        retry_after=retry_after,
+        retry_after=retry_after and min(retry_after, _LONGEST_WAIT),
         tally=UNKNOWN_CALL if verdict is Verdict.INVALID else Tally(),
     )
+
+
+def _as_hinted(verdict: Verdict, code: str, should_retry: str | None) -> Verdict:
+    """OpenAI's and Anthropic's SDKs let this header overrule the status."""
+    if should_retry == "false" and verdict in (Verdict.BUSY, Verdict.TRANSIENT):
+        return Verdict.UNUSABLE
+    if should_retry == "true" and code in ("provider_rejected", "provider_refused_key", "model_not_found"):
+        return Verdict.TRANSIENT
+    return verdict
 
 
 def _inner_status(names: list[str | None], otherwise: int) -> int:
@@ -127,7 +155,7 @@ def _classify(
         return Verdict.BUSY, RATE_LIMITED
     if status in (503, 529) or "capacity_exceeded" in names:
         return Verdict.BUSY, UNAVAILABLE
-    if status >= 500 or status == 408:
+    if status >= 500 or status in (408, 409):
         return Verdict.TRANSIENT, "provider_error"
     if status < 400:
         return Verdict.UNUSABLE, "provider_redirected"

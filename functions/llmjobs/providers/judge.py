@@ -1,19 +1,25 @@
-"""From a provider's reply to a verdict. Nothing but a finished, usable answer is `completed`."""
+"""From a provider's reply to a verdict. Nothing but a finished, usable answer is `completed`.
 
+`read_reply` is quick, and comes before the answer is stored. `check_answer` holds the answer to its payload, which a
+caller's schema can make slow, and comes after.
+"""
+
+import json
 from typing import Any
 
 from llmjobs import jsontext, limits
-from llmjobs.child_process import ChildFailed, run_in_child
+from llmjobs.config import Provider
 from llmjobs.jsontext import dig
 from llmjobs.outcome import UNAVAILABLE, Outcome, Verdict
-from llmjobs.protocols.answers import Choice, after_thinking, choices_in, json_in, tokens_in
-from llmjobs.protocols.failures import error_in, judge_failure
-from llmjobs.protocols.payloads import WantedJson
-from llmjobs.providers import json_schema
-from llmjobs.providers.transport import Reply
-from llmjobs.tally import Tally
+from llmjobs.protocols import format_of, protocol_of
+from llmjobs.protocols.checks import Fault, could_be_cut, cut_prompt, fault_against, fault_in
+from llmjobs.protocols.failures import error_in, parsed_or_text
+from llmjobs.protocols.interface import Ending
+from llmjobs.protocols.usage import usage_in
+from llmjobs.providers.replies import Reply
+from llmjobs.providers.schema_checks import SchemaChecker
+from llmjobs.tally import Reported
 
-_CHECK_SECONDS = 10
 _BREAKS = {
     "unreachable": (Verdict.BUSY, UNAVAILABLE, "The provider could not be reached."),
     "cut": (Verdict.TRANSIENT, "connection_cut", "The provider's reply broke off before the answer was finished."),
@@ -23,74 +29,86 @@ _BREAKS = {
 }
 
 
-def judge(reply: Reply, endpoint: str, wanted: WantedJson | None, now: float) -> tuple[Outcome, bytes | None]:
-    """The outcome, and the answer to keep if there is one."""
-    body = reply.stream.body() if reply.stream else _parsed(reply)
+def read_reply(reply: Reply, provider: Provider, endpoint: str, now: float) -> tuple[Outcome, bytes | None]:
+    """The outcome, and the answer to keep if there is one. The answer is in the format of `endpoint`."""
+    try:
+        return _read(reply, provider, endpoint, now)
+    finally:
+        reply.close()
+
+
+def _read(reply: Reply, provider: Provider, endpoint: str, now: float) -> tuple[Outcome, bytes | None]:
+    protocol, stream = protocol_of(provider), reply.stream
     if reply.status and reply.status >= 300:
-        return judge_failure(reply.status, reply.headers, body, endpoint=endpoint, now=now), None
-    tally = Tally() if reply.broke == "unreachable" else tokens_in(body)
-    choices = choices_in(endpoint, body)
-    error = (reply.stream and reply.stream.error) or error_in(body) or error_in(dig(body, "choices", 0))
-    if error or any(choice.finish_reason == "error" for choice in choices):
-        outcome = judge_failure(200, reply.headers, {"error": error or "The model failed."}, endpoint=endpoint, now=now)
-        if outcome.verdict is Verdict.TRANSIENT or tally.metered or (reply.stream and reply.stream.pieces):
+        said = parsed_or_text(reply.content)
+        return protocol.refusal(reply.status, reply.headers, said, endpoint=endpoint, now=now), None
+    if reply.broke == "too_large":
+        return _broken(reply, "too_large", usage_in(None)), None
+    body = stream.body() if stream else parsed_or_text(reply.content)
+    usage = usage_in(body)
+    choices = protocol.wire_formats[endpoint].choices(body)
+    error = (stream and stream.error) or error_in(body) or error_in(dig(body, "choices", 0))
+    if error or any(choice.ending is Ending.FAILED for choice in choices):
+        said = {"error": error or "The model failed."}
+        outcome = protocol.refusal(200, reply.headers, said, endpoint=endpoint, now=now)
+        if outcome.verdict is Verdict.TRANSIENT or usage.tally.metered or (stream and stream.has_output):
             # Work was done and may be billed, so this cannot be retried for free.
             spending = Verdict.TRANSIENT if outcome.verdict is Verdict.BUSY else outcome.verdict
-            outcome = outcome.but(verdict=spending, tally=tally)
+            outcome = outcome.but(verdict=spending, tally=usage.tally, reported=usage)
         return outcome, None
     # A stream that breaks after its finish reason has lost nothing but, perhaps, its usage.
-    if not choices or reply.broke == "too_large":
-        verdict, code, message = _BREAKS[reply.broke or ("cut" if reply.stream else None)]
-        return Outcome(verdict=verdict, code=code, message=message, status_code=reply.status, tally=tally), None
-    answer = jsontext.dump_repaired(body)
+    if not choices or (stream and not stream.is_whole()):
+        return _broken(reply, reply.broke or ("cut" if stream else None), usage), None
+    answer = jsontext.dump_repaired(protocol.translate_answer(endpoint, body, now))
+    if stream and len(answer) > limits.ANSWER_BYTES:
+        return _broken(reply, "too_large", usage), None
     outcome = Outcome(
         verdict=Verdict.COMPLETED,
         status_code=reply.status,
-        finish_reason=choices[0].finish_reason and jsontext.repair(choices[0].finish_reason),
-        tally=tally,
+        finish_reason=choices[0].finish_reason,
+        tally=usage.tally,
+        reported=usage,
         answer_bytes=len(answer),
     )
-    for choice in choices:
-        if fault := _fault_in(choice, wanted):
-            repeatable = bool(choice.refusal) or choice.finish_reason in ("length", "content_filter")
-            message = jsontext.repair(fault)[:1000]
-            return outcome.but(
-                verdict=Verdict.INVALID, code="invalid_output", message=message, repeatable=repeatable
-            ), answer
-    return outcome, answer
+    return _found(outcome, next(filter(None, map(fault_in, choices)), None)), answer
 
 
-def _parsed(reply: Reply) -> Any:
-    try:
-        return jsontext.parse_lenient(bytes(reply.content))
-    except ValueError:
-        return None
+def needs_check(endpoint: str, payload: dict[str, Any]) -> bool:
+    """Whether `check_answer` could change the verdict."""
+    shape = format_of(endpoint)
+    return bool(shape.wanted_json(payload) or shape.tools(payload) or shape.mismatch or could_be_cut(shape, payload))
 
 
-def _fault_in(choice: Choice, wanted: WantedJson | None) -> str | None:
-    text = choice.text or ""
-    has_text = bool(after_thinking(text).strip())
-    if choice.finish_reason == "content_filter":
-        return "The provider's content filter stopped the answer."
-    if choice.finish_reason == "length" and (wanted or choice.calls_tools or not has_text):
-        return "The answer was cut off at the token limit. Allow it more tokens."
-    if choice.calls_tools or (choice.has_media and not text.strip()):
-        return None
-    if not has_text:
-        return f"The model refused: {choice.refusal}" if choice.refusal else "The answer is empty."
-    return _fault_in_json(jsontext.repair(text), wanted.schema) if wanted else None
+def check_answer(outcome: Outcome, answer: bytes, endpoint: str, payload: dict[str, Any], tenant: str) -> Outcome:
+    """The outcome, once the answer that `read_reply` gave has been held to what the payload asked for."""
+    shape = format_of(endpoint)
+    if message := cut_prompt(shape, payload, outcome.tally.input):
+        # Whatever the model said, it was not about this prompt.
+        code = "context_length_exceeded"
+        return outcome.but(verdict=Verdict.UNUSABLE, code=code, message=message, answer_bytes=None, repeatable=False)
+    if outcome.verdict is not Verdict.COMPLETED or not needs_check(endpoint, payload):
+        return outcome
+    misfit = SchemaChecker(tenant).misfit
+    faults = (fault_against(shape, payload, choice, misfit) for choice in shape.choices(json.loads(answer)))
+    return _found(outcome, next(filter(None, faults), None))
 
 
-def _fault_in_json(text: str, schema: Any) -> str | None:
-    try:
-        value = json_in(text)
-        if b'ref"' in jsontext.dump(schema).lower():
-            # References can make a small schema take exponential time.
-            found = run_in_child(json_schema.__name__, jsontext.dump([schema, value]), seconds=_CHECK_SECONDS).decode()
-        else:
-            found = json_schema.mismatch(schema, value)
-    except ValueError as error:
-        return str(error)
-    except ChildFailed as error:
-        return f"The answer could not be checked against the schema: {error}."
-    return f"The answer does not fit the schema {found}" if found else None
+def _found(outcome: Outcome, fault: Fault | None) -> Outcome:
+    if fault is None:
+        return outcome
+    message = jsontext.repair(fault.message[:1000])
+    return outcome.but(verdict=Verdict.INVALID, code="invalid_output", message=message, repeatable=fault.repeatable)
+
+
+def _broken(reply: Reply, how: str | None, usage: Reported) -> Outcome:
+    verdict, code, message = _BREAKS[how]
+    outcome = Outcome(verdict=verdict, code=code, message=message, status_code=reply.status)
+    return outcome if how == "unreachable" else outcome.but(tally=usage.tally, reported=usage)
+
+
+def judge(reply: Reply, endpoint: str, wanted: Any, now: float) -> tuple[Outcome, bytes | None]:
+    outcome, answer = read_reply(reply, Provider(base_url="http://localhost"), endpoint, now)
+    if not answer or not wanted:
+        return outcome, answer
+    asked = {"type": "json_schema", "schema": wanted.schema, "json_schema": {"schema": wanted.schema}}
+    return check_answer(outcome, answer, endpoint, {"response_format": asked, "text": {"format": asked}}, ""), answer

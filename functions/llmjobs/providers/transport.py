@@ -5,11 +5,10 @@ import socket
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import AsyncIterator
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Literal
+from contextvars import ContextVar
 
 import httpx2
 import openai
@@ -17,7 +16,11 @@ from openai.providers import bedrock
 
 from llmjobs import event_loop, jsontext, limits
 from llmjobs.config import Provider
-from llmjobs.protocols.streams import Assembler, assembler_for
+from llmjobs.protocols import protocol_of
+from llmjobs.protocols.interface import Format
+from llmjobs.protocols.streams import Assembler
+from llmjobs.providers.replies import Reply as Reply
+from llmjobs.providers.replies import ReplyMemory
 from llmjobs.service import Service
 
 # Without traffic, network gear between Lambda and the provider may drop the connection of a long call.
@@ -30,26 +33,20 @@ _LONGEST_REST = 0.2
 _CAUGHT_UP_SECONDS = 0.002
 # A faster stream fills its reads anyway, and resting would hold it back.
 _RESTING_BYTES_PER_SECOND = 100_000
-_streams: set[Assembler] = set()
+_streams: set[Reply] = set()
 _LOOP_ROUNDS_PER_START = 4
 _JUST_ANSWERED_SECONDS = 1
-
-
-@dataclass
-class Reply:
-    """Filled as the call goes on, so that what arrived is known even if the call is cut off."""
-
-    status: int | None = None
-    headers: Mapping[str, str] = field(default_factory=dict)
-    content: bytearray = field(default_factory=bytearray)
-    stream: Assembler | None = None
-    broke: Literal["unreachable", "cut", "timeout", "too_large"] | None = None
+# An error's status says most of it, so its body is read only this far.
+ERROR_BODY_SECONDS = 2.0
+_ERROR_BODY_BYTES = 64 * limits.KB
+_reads_errors_itself = ContextVar("reads_errors_itself", default=False)
 
 
 class Transport:
     def __init__(self, service: Service) -> None:
         self._providers = service.config.providers
         self._clients: dict[tuple[str, str | None], openai.AsyncOpenAI] = {}
+        self._memory = ReplyMemory(service.config.workers.memory_mb * limits.MB // 8)
         self._lock = threading.Lock()
         self._starting = asyncio.Lock()
         self._answered_at: deque[float] = deque(maxlen=100)
@@ -70,14 +67,29 @@ class Transport:
 
         event_loop.start(turn()).result()
 
-    def start(self, provider: str, key: str | None, endpoint: str, body: bytes) -> tuple[Reply, Future[None]]:
+    def client(self, provider: str, key: str | None) -> openai.AsyncOpenAI:
+        """It sends the headers of the provider's protocol, and raises for an error's status as the SDK does."""
         with self._lock:
             if (provider, key) not in self._clients:
                 self._clients[provider, key] = _connect(self._providers[provider], key)
-        reply = Reply()
+            return self._clients[provider, key]
+
+    def start(self, provider: str, key: str | None, endpoint: str, body: bytes) -> tuple[Reply, Future[None]]:
+        """`endpoint` is the job's, and `body` is in the provider's protocol. Close the reply once it has been read."""
+        reply, client, settings = Reply(is_arriving=True), self.client(provider, key), self._providers[provider]
+        protocol = protocol_of(settings)
+        path, wire = protocol.path(endpoint, settings), protocol.wire_formats[endpoint]
 
         async def call() -> None:
-            await _call(self._clients[provider, key], endpoint, body, reply)
+            _reads_errors_itself.set(True)
+            try:
+                await _call(client, path, body, wire, reply, self._memory)
+            except asyncio.CancelledError:
+                # It may never be closed, and must not hold the others up.
+                reply.is_closed = True
+                raise
+            finally:
+                reply.is_arriving = False
             if reply.status == 200:
                 self._answered_at.append(time.monotonic())
 
@@ -88,10 +100,12 @@ def _connect(provider: Provider, key: str | None) -> openai.AsyncOpenAI:
     pool = httpx2.AsyncHTTPTransport(
         limits=httpx2.Limits(max_connections=None, max_keepalive_connections=50), socket_options=_KEEP_ALIVE
     )
-    http = httpx2.AsyncClient(transport=pool, follow_redirects=False)
+    http = httpx2.AsyncClient(transport=pool, follow_redirects=False, event_hooks={"response": [_leave_unread]})
     # The caller holds the deadline: a time-out for each read would let a dripping reply go on for ever.
     timeout = httpx2.Timeout(None, connect=10)
-    headers = provider.headers
+    headers = {name.lower(): value for name, value in provider.headers.items()} | dict(
+        protocol_of(provider).headers(provider)
+    )
     if provider.bedrock_region:
         signed = bedrock(region=provider.bedrock_region, base_url=provider.base_url, api_key=None)
         return openai.AsyncOpenAI(
@@ -107,52 +121,69 @@ def _connect(provider: Provider, key: str | None) -> openai.AsyncOpenAI:
     )
 
 
-async def _call(client: openai.AsyncOpenAI, endpoint: str, body: bytes, reply: Reply) -> None:
+async def _leave_unread(response: httpx2.Response) -> None:
+    """The SDK would read an error's body whole, however large or slow. So it is told that the call went well."""
+    if _reads_errors_itself.get():
+        response.extensions["real_status"], response.status_code = response.status_code, 200
+
+
+async def _call(
+    client: openai.AsyncOpenAI, path: str, body: bytes, wire: Format, reply: Reply, memory: ReplyMemory
+) -> None:
     try:
-        response = await client.post(endpoint.removeprefix("/v1"), cast_to=httpx2.Response, content=body, stream=True)
-    except openai.APIStatusError as error:
-        reply.status, reply.headers = error.status_code, error.response.headers
-        with suppress(httpx2.ResponseNotRead):  # The SDK gives up on a 429 whose body is slow to come.
-            reply.content += error.response.content
-        return
+        response = await client.post(path, cast_to=httpx2.Response, content=body, stream=True)
     except (openai.APIConnectionError, httpx2.HTTPError) as error:
         never_sent = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
         reply.broke = "unreachable" if never_sent else "cut"
         return
-    reply.status, reply.headers = response.status_code, response.headers
+    reply.status, reply.headers = response.extensions["real_status"], response.headers
+    parts = memory.paced(response.aiter_bytes(), reply)
     try:
-        if response.headers.get("content-type", "").lower().startswith("text/event-stream"):
-            await _read_events(response, endpoint, reply)
+        if response.extensions["real_status"] >= 300:
+            async with asyncio.timeout(ERROR_BODY_SECONDS):
+                await _read_whole(parts, reply, _ERROR_BODY_BYTES)
+        elif wire.assembler and response.headers.get("content-type", "").lower().startswith("text/event-stream"):
+            await _read_events(response.request, parts, wire.assembler(), reply)
         else:
-            await _read_whole(response, reply)
+            await _read_whole(parts, reply, limits.ANSWER_BYTES)
     except (httpx2.HTTPError, OSError, ValueError, RecursionError):
         reply.broke = "cut"
     finally:
-        _streams.discard(reply.stream)
+        _streams.discard(reply)
         await asyncio.shield(response.aclose())
 
 
-async def _read_whole(response: httpx2.Response, reply: Reply) -> None:
-    async for part in response.aiter_bytes():
+async def _read_whole(parts: AsyncIterator[bytes], reply: Reply, most: int) -> None:
+    async for part in parts:
         reply.content += part
-        if len(reply.content) > limits.ANSWER_BYTES:
+        if len(reply.content) > most:
             reply.broke = "too_large"
             return
 
 
-async def _read_events(response: httpx2.Response, endpoint: str, reply: Reply) -> None:
-    reply.stream = stream = assembler_for(endpoint)
-    _streams.add(stream)
+async def _read_events(request: httpx2.Request, parts: AsyncIterator[bytes], stream: Assembler, reply: Reply) -> None:
+    async def counted() -> AsyncIterator[bytes]:
+        async for part in parts:
+            reply.unparsed_bytes += len(part)
+            if reply.unparsed_bytes > limits.ANSWER_BYTES:
+                reply.broke = "too_large"
+                return
+            yield part
+
+    response = httpx2.Response(200, headers={"content-type": "text/event-stream"}, content=counted(), request=request)
+    reply.stream = stream
+    _streams.add(reply)
     size = 0
     started = asked_at = time.monotonic()
     async for event in httpx2.EventSource(response, max_event_size=limits.ANSWER_BYTES):
-        now = time.monotonic()
+        now, reply.unparsed_bytes, reply.events = time.monotonic(), 0, reply.events + 1
         if event.data.startswith("[DONE]"):
+            stream.ended = True
             return
         if event.data and isinstance(parsed := jsontext.parse_lenient(event.data), dict):
             stream.add(parsed)
         # Each event repeats an envelope that is many times the size of its text.
-        if (size := size + len(event.data)) > 4 * limits.ANSWER_BYTES:
+        if (size := size + len(event.data)) > 4 * limits.ANSWER_BYTES or stream.size > limits.ANSWER_BYTES:
             reply.broke = "too_large"
         if stream.ended or reply.broke:
             return

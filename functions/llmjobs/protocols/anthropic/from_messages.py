@@ -1,0 +1,143 @@
+"""From a chat's messages to Claude's system prompt and turns."""
+
+import hashlib
+import re
+from typing import Any
+
+from llmjobs import jsontext
+from llmjobs.errors import RequestError
+from llmjobs.jsontext import dig, objects
+from llmjobs.protocols.anthropic.messages import THINKING, source_of
+from llmjobs.protocols.anthropic.models import Claude
+from llmjobs.protocols.interface import Json, Untranslatable
+from llmjobs.protocols.parts import DATA_URL
+
+NO_COUNTERPART = "has no counterpart in Anthropic's protocol"
+_TOOL_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
+# A message may be an earlier answer, handed back with whatever its provider put on it.
+_MESSAGE_FIELDS = (
+    *("role", "content", "refusal", "tool_calls", "tool_call_id", "cache_control", "annotations", "parsed"),
+    *("reasoning", "reasoning_content", "reasoning_details", "thinking_blocks", "extra_content"),
+)
+
+
+def listed(value: Any, path: str) -> list[tuple[str, Json]]:
+    if not isinstance(value, list) or not all(isinstance(each, dict) for each in value):
+        raise Untranslatable(path, "must be a list of objects")
+    return [(f"{path}.{index}", each) for index, each in enumerate(value)]
+
+
+def cache_hint(part: Json) -> Json:
+    if part.get("cache_control"):
+        return {"cache_control": part["cache_control"]}
+    if part.get("prompt_cache_breakpoint") is None:
+        return {}
+    is_long = dig(part, "prompt_cache_breakpoint", "ttl") not in (None, "5m")
+    return {"cache_control": {"type": "ephemeral"} | ({"ttl": "1h"} if is_long else {})}
+
+
+def from_messages(messages: Any, claude: Claude) -> tuple[list[Json], list[Json]]:
+    system: list[Json] = []
+    turns: list[Json] = []
+    for path, message in listed(messages, "messages"):
+        role, blocks = _translated(message, path)
+        if blocks and (hint := cache_hint(message)):
+            blocks[-1] = blocks[-1] | hint
+        if role == "system":
+            system += blocks
+        elif turns and turns[-1]["role"] == role:
+            # All the results of a turn's tool calls must be in the one message that follows it.
+            turns[-1]["content"] += blocks
+        elif blocks:
+            turns.append({"role": role, "content": blocks})
+    if not turns:
+        raise Untranslatable("messages", "needs a user message that is not empty, in Anthropic's protocol")
+    if turns[-1]["role"] == "assistant" and claude.refuses_prefill:
+        raise Untranslatable("messages", f"cannot end with an assistant message on {claude.name}")
+    for turn in turns:
+        turn["content"].sort(key=lambda block: block["type"] != "tool_result")
+    return system, turns
+
+
+def _translated(message: Json, path: str) -> tuple[str, list[Json]]:
+    role = message.get("role")
+    for name, value in message.items():
+        # A tool's result may repeat the tool's name, which its id tells too.
+        if value and name not in _MESSAGE_FIELDS and (name, role) != ("name", "tool"):
+            raise Untranslatable(f"{path}.{name[:64]}", NO_COUNTERPART)
+    if role not in ("system", "developer", "user", "assistant", "tool"):
+        raise Untranslatable(f"{path}.role", NO_COUNTERPART)
+    blocks = _blocks(message.get("content"), f"{path}.content", only_text=role not in ("user", "tool"))
+    if role == "tool":
+        result = {"type": "tool_result", "tool_use_id": _tool_id(message.get("tool_call_id"))}
+        return "user", [result | ({"content": blocks} if blocks else {})]
+    if role == "assistant":
+        return role, _assistant_blocks(message, blocks, path)
+    return "user" if role == "user" else "system", blocks
+
+
+def _blocks(content: Any, path: str, *, only_text: bool) -> list[Json]:
+    parts = [{"type": "text", "text": content or ""}] if content is None or isinstance(content, str) else content
+    blocks = [_block(part, place, only_text=only_text) | cache_hint(part) for place, part in listed(parts, path)]
+    # Claude refuses a block of no text.
+    return [block for block in blocks if block["type"] != "text" or block["text"].strip()]
+
+
+def _block(part: Json, path: str, *, only_text: bool) -> Json:
+    kind = part.get("type")
+    if kind in ("text", "refusal"):
+        return {"type": "text", "text": _text(part.get(kind), f"{path}.{kind}")}
+    if kind == "image_url" and not only_text:
+        url = dig(part, "image_url", "url") or part.get("image_url")
+        return {"type": "image", "source": source_of(_text(url, f"{path}.image_url.url"))}
+    if kind != "file" or only_text:
+        raise Untranslatable(f"{path}.type", f"{NO_COUNTERPART}{', in a message of this role' if only_text else ''}")
+    title = {"title": name} if (name := dig(part, "file", "filename")) else {}
+    if file_id := dig(part, "file", "file_id"):
+        return {"type": "document", "source": {"type": "file", "file_id": file_id}} | title
+    data = _text(dig(part, "file", "file_data"), f"{path}.file.file_data")
+    is_url = DATA_URL.match(data) or "://" in data[:12]
+    return {"type": "document", "source": source_of(data if is_url else f"data:application/pdf;base64,{data}")} | title
+
+
+def _text(value: Any, path: str) -> str:
+    if not isinstance(value, str):
+        raise Untranslatable(path, "must be text")
+    return value
+
+
+def _assistant_blocks(message: Json, texts: list[Json], path: str) -> list[Json]:
+    if not texts and message.get("refusal"):
+        texts = [{"type": "text", "text": _text(message["refusal"], f"{path}.refusal")}]
+    calls = [_tool_use(each, place) for place, each in listed(message.get("tool_calls") or [], f"{path}.tool_calls")]
+    native = objects(dig(message, "extra_content", "anthropic", "blocks"))
+    native = [each for each in native if each.get("type") in (*THINKING, "text", "tool_use")]
+    if native and _substance(native) == _substance([*texts, *calls]) and not any(map(cache_hint, texts)):
+        return [each for each in native if each["type"] != "text" or each.get("text")]
+    # The caller has changed the answer, and the changed one counts.
+    return [*(each for each in native if each["type"] in THINKING), *texts, *calls]
+
+
+def _substance(blocks: list[Json]) -> tuple[str, list[Any]]:
+    text = "".join(str(each.get("text")) for each in blocks if each["type"] == "text")
+    calls = [[each.get(name) for name in ("id", "name", "input")] for each in blocks if each["type"] == "tool_use"]
+    return text.strip(), calls
+
+
+def _tool_use(call: Json, path: str) -> Json:
+    if not isinstance(function := call.get("function"), dict):
+        raise Untranslatable(f"{path}.type", "must be function in Anthropic's protocol")
+    arguments = function.get("arguments") or {}
+    try:
+        parsed = jsontext.parse_strict(arguments) if isinstance(arguments, str) else arguments
+    except RequestError:
+        parsed = None
+    if not isinstance(parsed, dict):
+        raise Untranslatable(f"{path}.function.arguments", "must be a JSON object in Anthropic's protocol")
+    return {"type": "tool_use", "id": _tool_id(call.get("id")), "name": function.get("name"), "input": parsed}
+
+
+def _tool_id(given: Any) -> str:
+    """Another model's id, such as Kimi's `functions.fee:0`, may have characters that Claude refuses."""
+    text = str(given or "")
+    return text if _TOOL_ID.fullmatch(text) else f"call_{hashlib.sha256(text.encode()).hexdigest()[:24]}"

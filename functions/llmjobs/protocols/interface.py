@@ -1,0 +1,154 @@
+"""What a format and a protocol must provide."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any
+
+from llmjobs.config import Provider
+from llmjobs.outcome import CannotCall, Outcome, Verdict
+from llmjobs.protocols.failures import judge_failure
+from llmjobs.protocols.parts import FilePart, Parts
+from llmjobs.protocols.streams import Assembler
+
+Json = dict[str, Any]
+
+
+class Ending(Enum):
+    WHOLE = auto()
+    TOKEN_LIMIT = auto()
+    FILTERED = auto()
+    # The provider says that it stopped short, for a reason that another try would meet too.
+    INCOMPLETE = auto()
+    # The provider broke down.
+    FAILED = auto()
+    UNKNOWN = auto()
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    name: Any
+    # JSON as text or parsed; or, for a custom tool, free text.
+    arguments: Any
+    takes_json: bool = True
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One answer in a provider's body."""
+
+    # With any reasoning that the model wrote into its text. `Answer.text` is without.
+    text: str | None = None
+    ending: Ending = Ending.WHOLE
+    finish_reason: str | None = None
+    refusal: str | None = None
+    tool_calls: Sequence[ToolCall] = ()
+    # An image or audio.
+    has_media: bool = False
+    # In the order of the inputs. Each is a list of numbers, or base64.
+    vectors: list[Any] | None = None
+    # What makes it unusable, if that is particular to its format.
+    fault: str | None = None
+    # The part of the body that holds it.
+    content: Any = None
+
+    @property
+    def calls_tools(self) -> bool:
+        return bool(self.tool_calls)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """A JSON schema in a payload, and the path to it."""
+
+    schema: Any
+    param: str
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    parameters: Schema
+    strict: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Format:
+    endpoint: str
+    # The fields that a member may send. See `fields.py`.
+    fields: Mapping[str, frozenset[str]]
+    # A payload from a model and one user turn, which is text or a list of parts.
+    payload_for: Callable[[str, str | list[Json]], Json]
+    # Raises InvalidField if the payload is plainly meant for another endpoint.
+    check_payload: Callable[[Json], None]
+    # Empty unless the body holds an answer.
+    choices: Callable[[Any], list[Choice]]
+    # The texts that the model must read whole, by turn. Empty if the payload lets the provider shorten them.
+    turns: Callable[[Json], list[list[str]]] = lambda payload: []
+    wanted_json: Callable[[Json], Schema | None] = lambda payload: None
+    tools: Callable[[Json], list[Tool]] = lambda payload: []
+    # Why an answer is not one to this payload. Most formats leave that to `wanted_json` and `tools`.
+    mismatch: Callable[[Json, Choice], str | None] | None = None
+    # Where a small request can have a very large answer.
+    expected_answer_bytes: Callable[[Json], int] = lambda payload: 0
+    # False if two models' answers cannot stand in for each other.
+    models_can_differ: bool = True
+    # None if it cannot be streamed.
+    assembler: Callable[[], Assembler] | None = None
+    # None if it takes no documents.
+    parts: Parts | None = None
+    file_parts: Callable[[Json], Iterator[FilePart]] = lambda payload: iter(())
+
+
+@dataclass(frozen=True)
+class Request:
+    body: Json
+    # What was changed or left out, for the job's notes.
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class RateHeaders:
+    """A minute's limits as a reply tells them."""
+
+    requests: int | None = None
+    requests_left: int | None = None
+    tokens: int | None = None
+    tokens_left: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protocol:
+    # For each endpoint whose jobs it takes, the format that goes over the wire.
+    wire_formats: Mapping[str, Format]
+    # From an endpoint, its payload, the provider, the model's real name and whether to stream. May raise CannotCall.
+    build_request: Callable[[str, Json, Provider, str, bool], Request]
+    # The path under the provider's base URL, for a job's endpoint.
+    path: Callable[[str, Provider], str]
+    rate_limits: Callable[[Mapping[str, str]], RateHeaders]
+    # From an answer on the wire to the format of the job's endpoint, given the time.
+    translate_answer: Callable[[str, Json, float], Json] = lambda endpoint, body, now: body
+    # Classes a reply that is an error. The common table knows the shapes of most providers.
+    refusal: Callable[..., Outcome] = judge_failure
+    headers: Callable[[Provider], Mapping[str, str]] = lambda provider: {}
+    # Whether a call counts against a token limit with its `max_tokens`, rather than with its real answer.
+    counts_max_tokens: bool = True
+
+    def request(self, endpoint: str, payload: Json, provider: Provider, model: str, *, stream: bool) -> Request:
+        """Raises CannotCall if the payload cannot be said in this protocol."""
+        if endpoint not in self.wire_formats:
+            message = f'A provider with protocol = "{provider.protocol}" takes only {", ".join(self.wire_formats)}.'
+            raise CannotCall(Verdict.UNUSABLE, "endpoint_not_supported", message)
+        return self.build_request(endpoint, payload, provider, model, stream)
+
+
+class Untranslatable(CannotCall):
+    def __init__(self, param: str, reason: str) -> None:
+        super().__init__(Verdict.UNUSABLE, "unsupported_parameter", f"payload.{param}: {reason}")
+        self.param = param
+        self.reason = reason
+
+
+def whole_number(text: str | None) -> int | None:
+    """From a header. Azure has sent -1."""
+    return int(text) if text and text.isdecimal() and len(text) < 15 else None

@@ -1,0 +1,36 @@
+"""OpenAI's protocol, which most providers and gateways speak. Payloads go as they were given."""
+
+from collections.abc import Mapping
+
+from llmjobs.config import Provider
+from llmjobs.protocols.interface import Json, Protocol, RateHeaders, Request, whole_number
+from llmjobs.protocols.openai import chat, embeddings, responses
+
+
+def _build_request(endpoint: str, payload: Json, provider: Provider, model: str, stream: bool) -> Request:
+    """The payload as given, but for the model's real name and what decides how the answer travels."""
+    body = {name: value for name, value in payload.items() if name not in ("background", "stream", "stream_options")}
+    body["model"] = model
+    is_chat = endpoint == chat.FORMAT.endpoint
+    if is_chat:
+        body["messages"] = list(map(chat.without_anthropic_blocks, body["messages"]))
+    if stream:
+        given = payload.get("stream_options")
+        options = dict(given) if isinstance(given, dict) else {}
+        if is_chat and provider.stream_usage:
+            options["include_usage"] = True
+        body |= {"stream": True} | ({"stream_options": options} if options else {})
+    return Request(body)
+
+
+def _rate_limits(headers: Mapping[str, str]) -> RateHeaders:
+    names = ("limit-requests", "remaining-requests", "limit-tokens", "remaining-tokens")
+    return RateHeaders(*(whole_number(headers.get(f"x-ratelimit-{name}")) for name in names))
+
+
+PROTOCOL = Protocol(
+    wire_formats={each.endpoint: each for each in (chat.FORMAT, responses.FORMAT, embeddings.FORMAT)},
+    build_request=_build_request,
+    path=lambda endpoint, provider: endpoint.removeprefix("/v1"),
+    rate_limits=_rate_limits,
+)
