@@ -3,7 +3,7 @@
 Callers pass ids, codes and numbers only. An exception's message is never logged, as it may quote a prompt.
 """
 
-import json
+import logging
 import os
 import sys
 import time
@@ -11,7 +11,11 @@ import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
+from aws_lambda_powertools import Logger
+from aws_lambda_powertools.logging.formatter import LambdaPowertoolsFormatter
+from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
 from botocore.exceptions import ClientError
 
 NAMESPACE = "llmjobs"
@@ -19,15 +23,44 @@ STACK_VARIABLE = "LLMJOBS_STACK"
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 
+class _FlatLines(LambdaPowertoolsFormatter):
+    """Fields travel as the message, since `logging` refuses extras such as `name`. Queries want them at the top."""
+
+    def serialize(self, log: Any) -> str:
+        fields = log.pop("message")
+        return super().serialize(fields | log)
+
+
+class _CurrentStdout(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        sys.stdout.write(self.format(record) + "\n")
+        sys.stdout.flush()
+
+
+_logger = Logger(
+    service=NAMESPACE,
+    # Fixed, because a higher level would drop the metrics along with their lines.
+    level=logging.INFO,
+    logger_handler=_CurrentStdout(),
+    logger_formatter=_FlatLines(serialize_stacktrace=False, location=None, timestamp=None),
+)
+logging.getLogger(NAMESPACE).propagate = False
+
+
 def log(event: str, metrics: Mapping[str, float] | None = None, **fields: object) -> None:
     line = {"event": event, "time": round(time.time(), 3), "request_id": request_id.get(), **fields}
-    if metrics:
-        units = [{"Name": name, "Unit": "Seconds" if name.endswith("Seconds") else "Count"} for name in metrics]
-        directive = {"Namespace": NAMESPACE, "Dimensions": [["Stack"]], "Metrics": units}
-        line["_aws"] = {"Timestamp": int(time.time() * 1000), "CloudWatchMetrics": [directive]}
-        line |= {"Stack": os.environ.get(STACK_VARIABLE, NAMESPACE), **metrics}
-    sys.stdout.write(json.dumps(line, separators=(",", ":")) + "\n")
-    sys.stdout.flush()
+    _logger.log(logging.ERROR if event == "error" else logging.INFO, line | _embedded(metrics) if metrics else line)
+
+
+def _embedded(metrics: Mapping[str, float]) -> dict[str, Any]:
+    # One for each line: instances of `Metrics` share their values, and fifty threads log at once. A service's name
+    # would become a second dimension, which no alarm watches.
+    batch = EphemeralMetrics(namespace=NAMESPACE, service="")
+    batch.add_dimension("Stack", os.environ.get(STACK_VARIABLE, NAMESPACE))
+    for name, value in metrics.items():
+        batch.add_metric(name, MetricUnit.Seconds if name.endswith("Seconds") else MetricUnit.Count, value)
+    # Powertools gives each value as a list, which Logs Insights could not add up.
+    return {**batch.serialize_metric_set(), **metrics}
 
 
 def log_error(during: str, error: BaseException, **fields: object) -> None:
