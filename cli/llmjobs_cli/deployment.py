@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import boto3
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
@@ -14,6 +14,9 @@ from llmjobs.config import Config
 from llmjobs.service import Service
 from llmjobs_cli.errors import CommandError
 from llmjobs_infra import outputs
+
+if TYPE_CHECKING:
+    from mypy_boto3_cloudformation.type_defs import StackTypeDef
 
 
 @contextmanager
@@ -35,15 +38,25 @@ def aws_session() -> boto3.Session:
     return session
 
 
-def find_outputs(name: str) -> dict[str, str]:
-    """Empty when the stack does not exist, or was never created successfully."""
+def find_stack(name: str) -> "StackTypeDef | None":
     try:
-        [stack] = aws_session().client("cloudformation").describe_stacks(StackName=name)["Stacks"]
+        return aws_session().client("cloudformation").describe_stacks(StackName=name)["Stacks"][0]
     except ClientError as error:
         if "does not exist" in str(error):
-            return {}
+            return None
         raise
-    return {output["OutputKey"]: output["OutputValue"] for output in stack.get("Outputs", [])}
+
+
+def find_outputs(name: str) -> dict[str, str]:
+    """Empty when the stack does not exist, or was never created successfully."""
+    if not (stack := find_stack(name)):
+        return {}
+    found = {output["OutputKey"]: output["OutputValue"] for output in stack.get("Outputs", [])}
+    if outputs.PREFIX + outputs.function("worker") in found:
+        return {
+            key.removeprefix(outputs.PREFIX): value for key, value in found.items() if key.startswith(outputs.PREFIX)
+        }
+    return found
 
 
 @aws_errors()

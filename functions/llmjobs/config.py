@@ -62,6 +62,8 @@ def _known_protocol(name: str) -> str:
 Count = Annotated[int, Field(strict=True, gt=0)]
 Price = Annotated[float, Field(strict=True, ge=0, allow_inf_nan=False)]
 Concurrency = Annotated[int, Field(strict=True, ge=2, le=1000)]
+Memory = Annotated[int, Field(strict=True, ge=512, le=10_240)]
+NameOrArn = Annotated[str, Field(pattern=r"^[\w+=,.@:/-]+$")]
 ProviderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$")]
 ModelName = Annotated[str, Field(min_length=1, max_length=limits.MODEL_CHARS)]
 
@@ -151,12 +153,13 @@ def usual_window(slots: int) -> int:
 
 class Webhooks(Section):
     allow_networks: list[IPv4Network | IPv6Network] = []
+    peak_concurrency: Concurrency = 100
 
 
 class Workers(Section):
     slots: Annotated[int, Field(strict=True, ge=10, le=200)] = 50
     refill: bool = True
-    memory_mb: Annotated[int, Field(strict=True, ge=512, le=10_240)] = 512
+    memory_mb: Memory = 512
     resting_concurrency: Concurrency = 6
     peak_concurrency: Concurrency = 200
 
@@ -167,12 +170,37 @@ class Workers(Section):
         return self
 
 
+class Vpc(Section):
+    subnets: Annotated[list[Annotated[str, Field(pattern=r"^subnet-[0-9a-f]+$")]], Field(min_length=1, max_length=16)]
+    security_groups: Annotated[
+        list[Annotated[str, Field(pattern=r"^sg-[0-9a-f]+$")]], Field(min_length=1, max_length=5)
+    ]
+
+
+class Domain(Section):
+    name: Annotated[str, Field(pattern=r"^([a-z0-9-]+\.)+[a-z0-9-]+$")]
+    certificate: Annotated[str, Field(pattern=r"^arn:aws[a-z-]*:acm:[a-z0-9-]+:\d{12}:certificate/\S+$")]
+
+
 class Stack(Section):
     name: Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9-]{0,39}$")] = "llmjobs"
     requests_per_second: Count = 500
     burst: Count = 1000
     log_retention_days: Literal[1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365] = 30
     alarm_email: Annotated[str, Field(pattern=r"^[^@\s]+@[^@\s]+$")] | None = None
+    api_memory_mb: Memory = 512
+    sweeper_memory_mb: Memory = 512
+    bootstrap_qualifier: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,10}$")] | None = None
+    table: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{3,255}$")] | None = None
+    bucket: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$")] | None = None
+    # An alias will not do: a grant must name the key itself.
+    kms_key: Annotated[str, Field(pattern=r"^arn:aws[a-z-]*:kms:[a-z0-9-]+:\d{12}:key/\S+$")] | None = None
+    vpc: Vpc | None = None
+    domain: Domain | None = None
+    tracing: bool = False
+    tags: dict[Annotated[str, Field(min_length=1, max_length=128)], Annotated[str, Field(max_length=256)]] = {}
+    permissions_boundary: NameOrArn | None = None
+    event_bus: NameOrArn | None = None
 
 
 class Config(Section):

@@ -3,15 +3,19 @@
 from collections.abc import Sequence
 
 from aws_cdk import Duration, Stack
+from aws_cdk import aws_apigatewayv2 as http
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_sns as sns
+from aws_cdk import aws_sqs as sqs
 from aws_cdk.aws_cloudwatch_actions import SnsAction
 from aws_cdk.aws_sns_subscriptions import EmailSubscription
 from constructs import Construct
 
 from llmjobs import limits
 from llmjobs_infra.function import Handler
+
+_TABLE_CALLS = ("GetItem", "BatchGetItem", "Query", "PutItem", "UpdateItem", "BatchWriteItem", "TransactWriteItems")
 
 
 def service_metric(scope: Construct, name: str, statistic: str = "Sum", minutes: int = 5) -> cloudwatch.Metric:
@@ -25,8 +29,33 @@ def service_metric(scope: Construct, name: str, statistic: str = "Sum", minutes:
     )
 
 
+def _table_throttles(table_name: str, operation: str) -> cloudwatch.Metric:
+    """Unlike the table's throttle events, this counts requests that an index held up too."""
+    return cloudwatch.Metric(
+        namespace="AWS/DynamoDB",
+        metric_name="ThrottledRequests",
+        dimensions_map={"TableName": table_name, "Operation": operation},
+        statistic="Sum",
+    )
+
+
+def _total(metrics: Sequence[cloudwatch.Metric]) -> cloudwatch.MathExpression:
+    named = {f"m{number}": metric for number, metric in enumerate(metrics)}
+    return cloudwatch.MathExpression(expression=" + ".join(named), using_metrics=named, period=Duration.minutes(5))
+
+
 class Alarms(Construct):
-    def __init__(self, scope: Construct, name: str, *, handlers: Sequence[Handler], email: str | None) -> None:
+    def __init__(
+        self,
+        scope: Construct,
+        name: str,
+        *,
+        handlers: Sequence[Handler],
+        api: http.HttpApi,
+        table_name: str,
+        webhooks: sqs.IQueue,
+        email: str | None,
+    ) -> None:
         super().__init__(scope, name)
         self.by_name: dict[str, cloudwatch.Alarm] = {}
         self.topic = sns.Topic(self, "Topic", enforce_ssl=True)
@@ -53,6 +82,15 @@ class Alarms(Construct):
             crashes = handler.function.metric_errors(period=Duration.minutes(5))
             meaning = f"The {handler.name} function crashed, timed out or ran out of memory."
             self._add(f"{handler.name}-crashes", meaning, crashes, 1, entry="crashes")
+        throttles = _total([handler.function.metric_throttles() for handler in handlers])
+        self._add("function-throttles", "Lambda refused 5 invocations in 5 minutes.", throttles, 5)
+        throttles = _total([_table_throttles(table_name, operation) for operation in _TABLE_CALLS])
+        self._add("table-throttles", "DynamoDB throttled 25 requests in 5 minutes.", throttles, 25)
+        refusals = api.metric_server_error(statistic="Sum", period=Duration.minutes(5))
+        self._add("gateway-errors", "The gateway answered 5 requests with a 5xx in 5 minutes.", refusals, 5)
+        # A message's age may include its delay, which is 15 minutes at most.
+        waited = webhooks.metric_approximate_age_of_oldest_message(period=Duration.minutes(5))
+        self._add("old-delivery", "An event has waited 20 minutes for a sender.", waited, 20 * limits.MINUTE)
         sweeps = service_metric(self, "Sweeps", minutes=10)
         self._add("silent-sweeper", "No sweep has finished in 10 minutes.", sweeps, 1, when_below=True)
 
@@ -60,7 +98,7 @@ class Alarms(Construct):
         self,
         name: str,
         meaning: str,
-        metric: cloudwatch.Metric,
+        metric: cloudwatch.IMetric,
         threshold: float,
         *,
         entry: str | None = None,

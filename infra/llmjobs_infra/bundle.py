@@ -14,9 +14,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
+import llmjobs
 from llmjobs.config import Config
 
 CONFIG_FILE = "llmjobs.json"
+# The wheel holds pyproject.toml and requirements.txt here.
+_PACKAGED = Path(__file__).with_name("project")
 _ELF_MACHINES = {"aarch64": 183, "x86_64": 62}
 
 
@@ -50,15 +53,22 @@ def platform_named(name: str, environment: Mapping[str, str]) -> Platform:
     raise BundleError('bundle_for: must be "lambda", or "host" when AWS_ENDPOINT_URL names an emulator')
 
 
-def build_bundle(project: Path, config: Config, platform: Platform, folder: Path) -> Bundle:
-    """Write the bundle into `folder`: the cached libraries, then the `llmjobs` package and the settings."""
+def checkout() -> Path | None:
+    """The checkout that this code runs from, unless it was installed from a wheel."""
+    return None if _PACKAGED.is_dir() else Path(__file__).parents[2]
+
+
+def build_bundle(project: Path | None, config: Config, platform: Platform, folder: Path) -> Bundle:
+    """Write the bundle into `folder`: the cached libraries, then the `llmjobs` package and the settings.
+
+    They come from the checkout `project`, or else from the installed package.
+    """
+    package = project / "functions" / "llmjobs" if project else Path(llmjobs.__file__).parent
     compiler = find_interpreter(platform)
-    libraries = _libraries(project, platform, compiler)
+    libraries = _libraries(project or _PACKAGED, (project or Path.cwd()) / "build" / "libraries", platform, compiler)
     with TemporaryDirectory() as scratch:
         tree = Path(scratch)
-        shutil.copytree(
-            project / "functions" / "llmjobs", tree / "llmjobs", ignore=shutil.ignore_patterns("__pycache__", ".*")
-        )
+        shutil.copytree(package, tree / "llmjobs", ignore=shutil.ignore_patterns("__pycache__", ".*"))
         (tree / CONFIG_FILE).write_text(config.model_dump_json(), "utf-8")
         digest = _digest(libraries.name, *((name, file.read_bytes()) for name, file in _files(tree)))
         path = shutil.copyfile(libraries, folder / "bundle.zip")
@@ -94,13 +104,13 @@ def check_native_files(tree: Path, platform: Platform) -> None:
             raise BundleError(f"{name} was not built for Python {platform.python} on {platform.cpu} Linux")
 
 
-def _libraries(project: Path, platform: Platform, compiler: str | None) -> Path:
+def _libraries(project: Path, cache: Path, platform: Platform, compiler: str | None) -> Path:
     """A zip of the `functions` extra at the versions in requirements.txt."""
     extras = tomllib.loads((project / "pyproject.toml").read_text("utf-8"))["project"]["optional-dependencies"]
     pins = [line for line in (project / "requirements.txt").read_text("utf-8").splitlines() if "==" in line]
     system = platform.cpu or sysconfig.get_platform()
     key = _digest(extras["functions"], pins, platform.python, system, bool(compiler), Path(__file__).read_bytes())
-    cached = project / "build" / "libraries" / f"{key}.zip"
+    cached = cache / f"{key}.zip"
     if cached.exists():
         return cached
     cached.parent.mkdir(parents=True, exist_ok=True)

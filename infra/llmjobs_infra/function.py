@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from aws_cdk import Duration, RemovalPolicy
+from aws_cdk import Aws, CfnCondition, Duration, Fn, RemovalPolicy
 from aws_cdk import aws_events as events
 from aws_cdk import aws_events_targets as targets
 from aws_cdk import aws_iam as iam
@@ -15,6 +15,16 @@ from llmjobs.aws import layout
 from llmjobs.aws.layout import QueueSpec
 from llmjobs_infra.bundle import LAMBDA
 from llmjobs_infra.outputs import pascal
+from llmjobs_infra.surroundings import Network, Surroundings
+
+_NETWORK_INTERFACES = [
+    "CreateNetworkInterface",
+    "DescribeNetworkInterfaces",
+    "DescribeSubnets",
+    "DeleteNetworkInterface",
+    "AssignPrivateIpAddresses",
+    "UnassignPrivateIpAddresses",
+]
 
 
 def log_group(scope: Construct, retention_days: int, name: str | None = None) -> logs.LogGroup:
@@ -37,12 +47,15 @@ class Handler(Construct):
         memory_mb: int,
         timeout_seconds: int,
         log_retention_days: int,
-        feeds_itself: bool = False,
+        surroundings: Surroundings,
     ) -> None:
         super().__init__(scope, pascal(name))
         self.name = name
         self.logs = log_group(self, log_retention_days)
         self.role = iam.Role(self, "Role", assumed_by=iam.ServicePrincipal("lambda.amazonaws.com"))
+        if boundary := surroundings.permissions_boundary:
+            policy = iam.ManagedPolicy.from_managed_policy_arn(self, "Boundary", boundary)
+            iam.PermissionsBoundary.of(self.role).apply(policy)
         self.allow("logs", ["CreateLogStream", "PutLogEvents"], [self.logs.log_group_arn])
         self.function = lambda_.Function(
             self,
@@ -59,14 +72,34 @@ class Handler(Construct):
             log_group=self.logs,
             # Lines are JSON already, and metrics are read from them only if they arrive unwrapped.
             logging_format=lambda_.LoggingFormat.TEXT,
-            # Lambda would otherwise drop a message near its 16th hop. A job's expiry bounds the loop instead.
-            recursive_loop=lambda_.RecursiveLoop.ALLOW if feeds_itself else lambda_.RecursiveLoop.TERMINATE,
+            tracing=lambda_.Tracing.ACTIVE if surroundings.tracing else None,
         )
+        resource = self.function.node.default_child
+        assert isinstance(resource, lambda_.CfnFunction)
+        self._resource = resource
+        if surroundings.network:
+            self._join(surroundings.network)
 
-    def allow(self, service: str, actions: Sequence[str], resources: Sequence[str]) -> None:
-        self.role.add_to_policy(
-            iam.PolicyStatement(actions=[f"{service}:{action}" for action in actions], resources=resources)
+    def allow(
+        self,
+        service: str,
+        actions: Sequence[str],
+        resources: Sequence[str],
+        conditions: Mapping[str, object] | None = None,
+    ) -> None:
+        names = [f"{service}:{action}" for action in actions]
+        self.role.add_to_policy(iam.PolicyStatement(actions=names, resources=resources, conditions=conditions))
+
+    def allow_loops(self, where: CfnCondition) -> None:
+        """Lambda would otherwise drop a message near its 16th hop. A job's expiry bounds the loop instead."""
+        self._resource.add_property_override("RecursiveLoop", Fn.condition_if(where.logical_id, "Allow", Aws.NO_VALUE))
+
+    def _join(self, network: Network) -> None:
+        self._resource.vpc_config = lambda_.CfnFunction.VpcConfigProperty(
+            subnet_ids=list(network.subnets), security_group_ids=list(network.security_groups)
         )
+        # Lambda needs these to attach the function. Only the function's own calls carry that key, so they are left out.
+        self.allow("ec2", _NETWORK_INTERFACES, ["*"], {"Null": {"lambda:SourceFunctionArn": "true"}})
 
     def consume(self, queue: sqs.IQueue, spec: QueueSpec, *, concurrency: int) -> lambda_.EventSourceMapping:
         return lambda_.EventSourceMapping(

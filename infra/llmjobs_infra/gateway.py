@@ -2,7 +2,9 @@
 
 import json
 
+from aws_cdk import Stack
 from aws_cdk import aws_apigatewayv2 as http
+from aws_cdk import aws_certificatemanager as acm
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk.aws_apigatewayv2_integrations import HttpLambdaIntegration
 from constructs import Construct
@@ -24,10 +26,14 @@ _ACCESS_LOG = {
 class Gateway(Construct):
     def __init__(self, scope: Construct, name: str, *, function: lambda_.IFunction, settings: StackSettings) -> None:
         super().__init__(scope, name)
+        stack, self.domain = Stack.of(self).stack_name, None
+        if domain := settings.domain:
+            certificate = acm.Certificate.from_certificate_arn(self, "Certificate", domain.certificate)
+            self.domain = http.DomainName(self, "Domain", domain_name=domain.name, certificate=certificate)
         self.api = http.HttpApi(
             self,
             "Api",
-            api_name=settings.name,
+            api_name=stack,
             create_default_stage=False,
             default_integration=HttpLambdaIntegration(
                 "Function", function, payload_format_version=http.PayloadFormatVersion.VERSION_2_0
@@ -38,11 +44,12 @@ class Gateway(Construct):
             "Stage",
             http_api=self.api,
             auto_deploy=True,
+            domain_mapping=http.DomainMappingOptions(domain_name=self.domain) if self.domain else None,
             throttle=http.ThrottleSettings(rate_limit=settings.requests_per_second, burst_limit=settings.burst),
         ).node.default_child
         assert isinstance(stage, http.CfnStage)
         # Under another prefix the group needs a line in a policy that the whole account shares, which may be full.
-        group = log_group(self, settings.log_retention_days, f"/aws/vendedlogs/{settings.name}/{self.api.api_id}")
+        group = log_group(self, settings.log_retention_days, f"/aws/vendedlogs/{stack}/{self.api.api_id}")
         stage.access_log_settings = http.CfnStage.AccessLogSettingsProperty(
             destination_arn=group.log_group_arn, format=json.dumps(_ACCESS_LOG)
         )

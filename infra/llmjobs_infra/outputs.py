@@ -10,6 +10,11 @@ ALARM_TOPIC = "AlarmTopic"
 # Comma-separated names of the alarms that call for an operator. The scaling alarm fires in normal use.
 ALARMS = "Alarms"
 SCALING_ALARM = "ScalingAlarm"
+# Only with the settings that they come from.
+EVENT_BUS = "EventBus"
+DOMAIN_TARGET = "DomainTarget"
+# Stands before each name in a stack that holds more than the service.
+PREFIX = "LlmJobs"
 # The key, in the template's Metadata, of the deployed settings as JSON text.
 CONFIG_METADATA = "llmjobs:config"
 

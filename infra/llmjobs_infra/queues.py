@@ -1,6 +1,7 @@
 """The queues of `layout.QUEUES`."""
 
 from aws_cdk import Duration
+from aws_cdk import aws_kms as kms
 from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
@@ -10,7 +11,7 @@ from llmjobs_infra.outputs import pascal
 
 
 class Queues(Construct):
-    def __init__(self, scope: Construct, name: str) -> None:
+    def __init__(self, scope: Construct, name: str, *, key: kms.IKey | None) -> None:
         super().__init__(scope, name)
         self.by_spec: dict[QueueSpec, sqs.Queue] = {}
         for spec in layout.QUEUES:
@@ -25,7 +26,8 @@ class Queues(Construct):
                 visibility_timeout=Duration.seconds(spec.visibility_seconds),
                 retention_period=Duration.seconds(spec.retention_seconds),
                 dead_letter_queue=redrive,
-                encryption=sqs.QueueEncryption.SQS_MANAGED,
+                encryption=sqs.QueueEncryption.KMS if key else sqs.QueueEncryption.SQS_MANAGED,
+                encryption_master_key=key,
                 enforce_ssl=True,
             )
 

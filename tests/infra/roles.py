@@ -15,12 +15,21 @@ def as_list(value):
     return value if isinstance(value, list) else [value]
 
 
-def grants(handler, *config):
-    """Action to the JSON text of the resources that it is allowed on."""
+def statements(handler, *config):
     role = {"Ref": functions(*config)[handler]["Role"]["Fn::GetAtt"][0]}
     [policy] = [each for each in resources("AWS::IAM::Policy", *config).values() if each["Roles"] == [role]]
+    return policy["PolicyDocument"]["Statement"]
+
+
+def statement_of(handler, action, *config):
+    [found] = [each for each in statements(handler, *config) if action in as_list(each["Action"])]
+    return found
+
+
+def grants(handler, *config):
+    """Action to the JSON text of the resources that it is allowed on."""
     allowed = {}
-    for statement in policy["PolicyDocument"]["Statement"]:
+    for statement in statements(handler, *config):
         for action in as_list(statement["Action"]):
             allowed[action] = allowed.get(action, "") + json.dumps(statement["Resource"])
     return allowed

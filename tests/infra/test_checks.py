@@ -1,14 +1,16 @@
 """cfn-lint and cdk-nag, on a stack with every optional part."""
 
 import cfnlint.api
+import pytest
 from cdk_nag import AwsSolutionsChecks
 
-from tests.infra.test_template import TUNED
+from tests.infra.test_company_account import ADOPTING, COMPANY
 from tests.support.template import build_stack, template_file
 
 OBJECTS = "IAM5[Resource::<StorageBucket5CB7C8EA.Arn>/{}/*]"
 BEDROCK = "IAM5[Resource::arn:<AWS::Partition>:bedrock-mantle:eu-west-1:<AWS::AccountId>:project/*]"
 STORERS = ["Api", "Worker", "Sweeper"]
+ALL = [*STORERS, "Webhook", "Scaler"]
 
 # Rule: (the top-level constructs that may break it, why).
 SUPPRESSED = {
@@ -18,26 +20,27 @@ SUPPRESSED = {
     OBJECTS.format("uploads"): (STORERS, "Object keys hold upload ids, which are made at run time."),
     OBJECTS.format("files"): (STORERS, "Object keys hold file ids, which are made at run time."),
     BEDROCK: (["Worker"], "A header may choose the project. The account and region are fixed."),
-    "IAM5[Resource::*]": (["Scaler"], "Two read-only calls: the account's quota and the state of an alarm."),
-    "L1": ([*STORERS, "Webhook", "Scaler"], "The runtime is pinned to match the bundle, and is supported until 2029."),
+    "IAM5[Resource::*]": (ALL, "X-Ray, network interfaces, the quota and Marketplace have no resource to name."),
+    "L1": (ALL, "The runtime is pinned to match the bundle, and is supported until 2029."),
     "APIG4": (["Gateway"], "The api function checks the key on every route that has data."),
     "SMG4": (["ProviderKeys"], "The provider issues the key, so AWS cannot rotate it. `llmjobs secrets set` does."),
 }
 
 
-def test_cfn_lint_finds_nothing():
+@pytest.mark.parametrize("config", [COMPANY, ADOPTING], ids=["every option", "adopted storage"])
+def test_cfn_lint_finds_nothing(config):
     # W3005 is a redundant DependsOn, which the CDK adds between each function and its role.
-    found = cfnlint.api.lint(template_file(TUNED).read_text())
+    found = cfnlint.api.lint(template_file(config).read_text())
 
     assert [str(each) for each in found if each.rule.id != "W3005"] == []
 
 
 def test_cdk_nag_finds_only_what_is_suppressed_with_a_reason(tmp_path):
-    app, stack = build_stack(TUNED, tmp_path)
+    app, stack = build_stack(COMPANY, tmp_path)
 
     found = {
         violation.rule_name.removeprefix("AwsSolutions-"): {
-            resource.construct_path.split("/")[1] for resource in violation.violating_resources
+            resource.construct_path.split("/")[2] for resource in violation.violating_resources
         }
         for violation in AwsSolutionsChecks(app).validate_scope(stack).violations
     }

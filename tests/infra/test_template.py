@@ -8,7 +8,7 @@ from llmjobs.aws import layout
 from llmjobs.config import Config
 from llmjobs.jobs.bodies import ROW_BYTES
 from llmjobs.jobs.schemas import Status
-from tests.infra.roles import HANDLERS, functions, grants
+from tests.infra.roles import HANDLERS, functions, grants, statement_of
 from tests.support.template import PROJECT, resources, template
 
 TUNED = Config.model_validate(
@@ -21,7 +21,14 @@ TUNED = Config.model_validate(
         },
         "jobs": {"retention_days": 90},
         "workers": {"memory_mb": 2048, "resting_concurrency": 5},
-        "stack": {"name": "other", "alarm_email": "ops@example.com", "log_retention_days": 7, "burst": 9},
+        "stack": {
+            "name": "other",
+            "alarm_email": "ops@example.com",
+            "log_retention_days": 7,
+            "burst": 9,
+            "api_memory_mb": 1024,
+            "sweeper_memory_mb": 1769,
+        },
     }
 )
 
@@ -49,8 +56,9 @@ def test_no_update_replaces_or_deletes_the_table_or_the_bucket(config):
     assert not {"TableName", "LocalSecondaryIndexes"} & set(table["Properties"])
     assert "BucketName" not in bucket["Properties"]
     assert {each["UpdateReplacePolicy"] for each in (table, bucket)} == {"Retain"}
-    # Only the rollback of a first deploy, which stored nothing, takes them along.
-    assert {each["DeletionPolicy"] for each in (table, bucket)} == {"RetainExceptOnCreate"}
+    # Only the rollback of a first deploy takes the bucket along. It would fail if it tried the protected table.
+    assert (table["DeletionPolicy"], bucket["DeletionPolicy"]) == ("Retain", "RetainExceptOnCreate")
+    assert table["Properties"]["DeletionProtectionEnabled"] is True
 
 
 def test_the_table_is_on_demand_expiring_and_recoverable():
@@ -95,8 +103,37 @@ def test_just_the_functions_that_feed_their_own_queue_may_recurse():
         if json.dumps(mapping["EventSourceArn"]) in grants(name)["sqs:SendMessage"]:
             looping.add(name)
 
-    assert looping == {name for name, each in functions().items() if each["RecursiveLoop"] == "Allow"}
+    assert looping == {name for name, each in functions().items() if "RecursiveLoop" in each}
     assert looping == {"worker", "webhook"}
+
+
+@pytest.mark.parametrize(
+    ("partition", "region", "allowed"),
+    [
+        ("aws", "eu-west-1", True),
+        ("aws", "mx-central-1", False),
+        ("aws", "ap-southeast-6", False),
+        ("aws-us-gov", "us-gov-west-1", False),
+    ],
+)
+def test_loops_are_allowed_only_where_lambda_knows_the_setting(partition, region, allowed):
+    known = {"AWS::Partition": partition, "AWS::Region": region, "AWS::NoValue": None}
+
+    assert evaluate(functions()["worker"]["RecursiveLoop"], known) == ("Allow" if allowed else None)
+
+
+def evaluate(node, known):
+    if not isinstance(node, dict):
+        return node
+    [(function, arguments)] = node.items()
+    if function == "Ref":
+        return known[arguments]
+    first, *rest = values = [evaluate(each, known) for each in arguments]
+    if function == "Fn::If":
+        return rest[not evaluate(template()["Conditions"][first], known)]
+    return {"Fn::And": all(values), "Fn::Or": any(values), "Fn::Not": not first, "Fn::Equals": [first] == rest}[
+        function
+    ]
 
 
 @pytest.mark.parametrize("name", HANDLERS)
@@ -105,7 +142,8 @@ def test_a_function_deploys_to_a_new_account_and_logs_unwrapped_lines(name):
 
     assert (PROJECT / "functions" / "llmjobs" / "handlers" / f"{name}.py").exists()
     assert (function["Runtime"], function["Architectures"]) == ("python3.13", ["arm64"])
-    assert not {"ReservedConcurrentExecutions", "VpcConfig"} & set(function)
+    assert function["MemorySize"] <= 512
+    assert not {"ReservedConcurrentExecutions", "VpcConfig", "TracingConfig"} & set(function)
     assert function["LoggingConfig"]["LogFormat"] == "Text"
     assert {queue.variable for queue in layout.QUEUES} < set(function["Environment"]["Variables"])
 
@@ -119,6 +157,10 @@ def test_bedrock_is_allowed_only_when_configured_and_only_in_its_region():
     assert holders("bedrock-mantle:CreateInference") == []
     assert holders("bedrock-mantle:CreateInference", TUNED) == ["worker"]
     assert ":bedrock-mantle:eu-west-1:" in grants("worker", TUNED)["bedrock-mantle:CreateInference"]
+    assert holders("bedrock-mantle:GetProject", TUNED) == holders("aws-marketplace:Subscribe", TUNED) == ["worker"]
+    assert statement_of("worker", "aws-marketplace:Subscribe", TUNED)["Condition"] == {
+        "StringEquals": {"aws:CalledViaLast": "bedrock-mantle.amazonaws.com"}
+    }
 
 
 def test_no_role_may_scan_or_holds_a_wildcard_action():
@@ -129,6 +171,8 @@ def test_no_role_may_scan_or_holds_a_wildcard_action():
         assert {action for action, on in allowed.items() if '"*"' in on} <= {
             "lambda:GetAccountSettings",
             "cloudwatch:DescribeAlarms",
+            "aws-marketplace:Subscribe",
+            "aws-marketplace:ViewSubscriptions",
         }
     assert not any("ManagedPolicyArns" in role for role in resources("AWS::IAM::Role").values())
 
@@ -143,7 +187,7 @@ def test_the_function_that_calls_users_urls_cannot_erase_anything_or_start_a_job
 
 
 def test_settings_reach_the_resources():
-    assert functions(TUNED)["worker"]["MemorySize"] == 2048
+    assert [functions(TUNED)[name]["MemorySize"] for name in ("worker", "api", "sweeper")] == [2048, 1024, 1769]
     assert {group["RetentionInDays"] for group in resources("AWS::Logs::LogGroup", TUNED).values()} == {7}
     assert only("AWS::ApiGatewayV2::Stage", TUNED)["DefaultRouteSettings"] == {
         "ThrottlingBurstLimit": 9,
@@ -177,7 +221,9 @@ def test_the_sweeper_and_the_scaler_run_every_minute_and_queue_depth_calls_the_s
         "sweeper": "rate(1 minute)",
         "scaler": "rate(1 minute)",
     }
-    [depth] = [each for each in resources("AWS::CloudWatch::Alarm").values() if each["Namespace"] == "AWS/SQS"]
+    [depth] = [
+        each for each in resources("AWS::CloudWatch::Alarm").values() if each["AlarmName"] == "llmjobs-queue-depth"
+    ]
     assert (depth["MetricName"], depth["Threshold"]) == ("ApproximateNumberOfMessagesVisible", 10)
     assert [handler_of(action) for action in depth["AlarmActions"]] == ["scaler"]
 
@@ -188,6 +234,15 @@ def test_every_alarm_is_named_for_its_stack_and_has_a_runbook_entry():
 
     assert all(alarm["AlarmName"].startswith("other-") and alarm["AlarmActions"] for alarm in alarms)
     assert {alarm["AlarmDescription"].partition("docs/runbook.md#")[2] for alarm in alarms} == set(entries)
+
+
+def test_throttles_the_gateways_errors_and_old_deliveries_raise_alarms():
+    alarms = {each["AlarmName"]: json.dumps(each) for each in resources("AWS::CloudWatch::Alarm").values()}
+
+    assert all(name in alarms["llmjobs-function-throttles"] for name in resources("AWS::Lambda::Function"))
+    assert '"ThrottledRequests"' in alarms["llmjobs-table-throttles"]
+    assert '"5xx"' in alarms["llmjobs-gateway-errors"]
+    assert re.search(r"QueuesWebhooks.*ApproximateAgeOfOldestMessage", alarms["llmjobs-old-delivery"])
 
 
 def test_only_the_sweepers_silence_is_alarming():
@@ -221,7 +276,9 @@ def test_a_table_action_is_granted_just_when_the_code_uses_it(action, call):
 def test_every_metric_that_is_watched_is_one_that_the_functions_write():
     dashboard = json.dumps(only("AWS::CloudWatch::Dashboard")).replace("\\", "")
     watched = set(re.findall(r'"llmjobs","(\w+)","Stack"', dashboard))
-    watched |= {a["MetricName"] for a in resources("AWS::CloudWatch::Alarm").values() if a["Namespace"] == "llmjobs"}
+    watched |= {
+        a["MetricName"] for a in resources("AWS::CloudWatch::Alarm").values() if a.get("Namespace") == "llmjobs"
+    }
     source = "".join(file.read_text() for file in (PROJECT / "functions").rglob("*.py"))
     named_for_a_status = {f"Jobs{status.title()}" for status in Status if status.is_final}
 

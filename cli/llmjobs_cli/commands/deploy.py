@@ -1,4 +1,4 @@
-"""`llmjobs deploy` and `llmjobs secrets`"""
+"""`llmjobs deploy`, `adopt`, `destroy` and `llmjobs secrets`"""
 
 import os
 import sys
@@ -30,6 +30,50 @@ def deploy(
             say(line)
     except ConfigError as error:
         raise CommandError(str(error)) from None
+
+
+def adopt(config_file: ConfigFile = None) -> None:
+    """Ready the table and bucket that stack.table and stack.bucket name. `deploy` does this by itself."""
+    from llmjobs.config import ConfigError, load_config
+    from llmjobs_cli.deploy import adoption
+    from llmjobs_cli.deployment import aws_errors
+
+    try:
+        config = load_config(config_file, {})
+    except ConfigError as error:
+        raise CommandError(str(error)) from None
+    if not (config.stack.table or config.stack.bucket):
+        raise CommandError("The settings name nothing to adopt. Set stack.table, stack.bucket or both.")
+    with aws_errors():
+        adoption.adopt(config, note)
+
+
+def destroy(
+    stack: Annotated[str, Option(help="The stack's name.")],
+    erase_data: Annotated[bool, Option("--erase-data", help="Also delete the table and the bucket.")] = False,
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
+) -> None:
+    """Delete a stack. Its table and bucket, with every prompt and answer, stay unless you say otherwise."""
+    from llmjobs_cli.deploy import teardown
+    from llmjobs_cli.deployment import aws_errors, aws_session
+
+    with aws_errors():
+        storage = teardown.storage_of(stack)
+        data = f"table {storage.table} and bucket {storage.bucket}"
+        note(f"This deletes stack {stack} in {aws_session().region_name}: its API, functions, logs and provider keys.")
+        note(f"It also ERASES {data}." if erase_data else f"It keeps {data}, with every job, file and API key.")
+        if not yes:
+            note("Type the stack's name to go on:")
+            if sys.stdin.readline().strip() != stack:
+                raise CommandError("Nothing was deleted.")
+        teardown.delete_stack(stack)
+        if erase_data:
+            teardown.erase_bucket(storage.bucket)
+            teardown.erase_table(storage.table)
+            note("Deleted, with its data. DynamoDB keeps a system backup of the table for 35 days.")
+        else:
+            note("Deleted. To use its data again, deploy with these settings:")
+            say(f'[stack]\ntable = "{storage.table}"\nbucket = "{storage.bucket}"')
 
 
 @secrets.command("set")

@@ -11,7 +11,7 @@ from pathlib import Path
 from llmjobs_cli.deployment import aws_session
 from llmjobs_cli.errors import CommandError
 
-_BOOTSTRAP_VERSION = "/cdk-bootstrap/hnb659fds/version"
+_QUALIFIER = "@aws-cdk/core:bootstrapQualifier"
 
 
 class Cdk:
@@ -24,16 +24,17 @@ class Cdk:
         self._program = program
         self._options = options
 
-    def bootstrap_if_needed(self, account: str) -> None:
-        session = aws_session()
-        parameters = session.client("ssm")
-        try:
-            parameters.get_parameter(Name=_BOOTSTRAP_VERSION)
-        except parameters.exceptions.ParameterNotFound:
-            self._run("bootstrap", f"aws://{account}/{session.region_name}")
+    @property
+    def named_qualifier(self) -> str | None:
+        """The one that the command's own options give the CDK, if any."""
+        given = (option.partition(f"{_QUALIFIER}=")[2] for option in self._options)
+        return next(filter(None, given), None)
 
-    def deploy(self) -> None:
-        self._run("deploy", "--require-approval", "never")
+    def bootstrap(self, account: str) -> None:
+        self._run("bootstrap", f"aws://{account}/{aws_session().region_name}")
+
+    def deploy(self, qualifier: str) -> None:
+        self._run("deploy", "--require-approval", "never", "--context", f"{_QUALIFIER}={qualifier}")
 
     def _run(self, command: str, *arguments: str) -> None:
         environment = {

@@ -8,7 +8,8 @@ from pathlib import Path
 from llmjobs.config import Config, load_config
 from llmjobs.tenants.keys import create_key
 from llmjobs_cli import deployment
-from llmjobs_cli.deploy import provider_keys
+from llmjobs_cli.deploy import adoption, provider_keys, teardown
+from llmjobs_cli.deploy.bootstrap import DEFAULT_QUALIFIER, existing_qualifier
 from llmjobs_cli.deploy.cdk import Cdk
 from llmjobs_cli.errors import CommandError
 from llmjobs_infra import outputs
@@ -28,12 +29,22 @@ def deploy(config_file: Path | None, cdk_options: Sequence[str], say: Say) -> li
     deployed = deployment.deployed_config(name) if deployment.find_outputs(name) else None
     if deployed and not load_config(config_file, {}).providers:
         _refuse_to_replace_providers(deployed, config)
+    if deployed:
+        adoption.refuse_to_let_go(deployed, config)
     stored = provider_keys.usable_stored_keys(config, deployed)
     new_keys = provider_keys.keys_to_store(config, stored, os.environ)
+    qualifier = existing_qualifier(config.stack.bootstrap_qualifier or cdk.named_qualifier)
+    adoption.adopt(config, say)
 
     say(f"Deploying stack {name} to account {account} in {session.region_name}.")
-    cdk.bootstrap_if_needed(account)
-    cdk.deploy()
+    if qualifier is None:
+        cdk.bootstrap(account)
+    try:
+        cdk.deploy(qualifier or DEFAULT_QUALIFIER)
+    except CommandError:
+        if table := teardown.remove_table_of_failed_deploy(name):
+            say(f"Removed {table}, the empty table that this deploy left behind.")
+        raise
 
     for provider, key in new_keys.items():
         provider_keys.store_key(name, provider, key)
@@ -44,7 +55,10 @@ def deploy(config_file: Path | None, cdk_options: Sequence[str], say: Say) -> li
             say(f"Kept the stored key of {provider}. To use {variable}: llmjobs secrets set {provider} --stack {name}")
     _fit_to_quota(config, say)
 
-    exports = {"LLMJOBS_URL": deployment.stack_outputs(name)[outputs.URL]}
+    found = deployment.stack_outputs(name)
+    if config.stack.domain:
+        say(f"To use {config.stack.domain.name}, point it at {found[outputs.DOMAIN_TARGET]} with a CNAME or an alias.")
+    exports = {"LLMJOBS_URL": found[outputs.URL]}
     if deployed:
         say(f"Your API keys still work. For another: llmjobs keys create --stack {name}")
     else:

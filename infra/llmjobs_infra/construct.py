@@ -1,0 +1,213 @@
+"""The whole service, as a construct for any CDK app."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from aws_cdk import CfnOutput, Stack, Tags
+from aws_cdk import aws_ec2 as ec2
+from aws_cdk import aws_events as events
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_kms as kms
+from aws_cdk import aws_lambda as lambda_
+from aws_cdk import aws_secretsmanager as secretsmanager
+from constructs import Construct
+
+from llmjobs.aws import layout
+from llmjobs.aws.layout import JOBS, SOLO_JOBS, WEBHOOKS
+from llmjobs.config import Config
+from llmjobs.upkeep.scaler import SOLO_CONCURRENCY, WEBHOOK_CONCURRENCY
+from llmjobs.webhooks.bus import BUS_VARIABLE
+from llmjobs_infra import grants, outputs
+from llmjobs_infra.alarms import Alarms
+from llmjobs_infra.bundle import CONFIG_FILE, build_bundle, checkout, platform_named
+from llmjobs_infra.dashboard import Dashboard
+from llmjobs_infra.function import Handler
+from llmjobs_infra.gateway import Gateway
+from llmjobs_infra.queues import Queues
+from llmjobs_infra.regions import Regions
+from llmjobs_infra.scaling import Scaling
+from llmjobs_infra.settings import load_stack_config
+from llmjobs_infra.storage import Storage
+from llmjobs_infra.surroundings import Network, from_settings
+
+# The CDK leaves this name out of logical ids, so they are the same as if the stack held the parts itself.
+WHOLE_STACK = "Default"
+
+
+class LlmJobs(Construct):
+    """One for each stack, whose name it takes. `settings` is a settings file, by default ./llmjobs.toml.
+
+    The other arguments stand in for the `[stack]` settings of the same names, for things that the app itself defines.
+    """
+
+    def __init__(
+        self,
+        scope: Construct,
+        name: str,
+        *,
+        settings: Config | Path | str | None = None,
+        kms_key: kms.IKey | None = None,
+        vpc: ec2.IVpc | None = None,
+        subnets: Sequence[ec2.ISubnet] = (),
+        security_groups: Sequence[ec2.ISecurityGroup] = (),
+        event_bus: events.IEventBus | None = None,
+        permissions_boundary: iam.IManagedPolicy | None = None,
+        code: lambda_.Code | None = None,
+    ) -> None:
+        super().__init__(scope, name)
+        stack = Stack.of(self)
+        if outputs.CONFIG_METADATA in (stack.template_options.metadata or {}):
+            raise ValueError("A stack can hold one LlmJobs, since its alarms and secrets are named after the stack.")
+        if not isinstance(settings, Config):
+            settings = load_stack_config(Path(settings) if settings else None, os.environ)
+        self.config = config = settings
+        # ASCII text, because CloudFormation hands a template back with other characters replaced.
+        stack.add_metadata(outputs.CONFIG_METADATA, json.dumps(config.model_dump(mode="json", exclude_defaults=True)))
+        for tag, value in config.stack.tags.items():
+            Tags.of(self).add(tag, value)
+
+        named = from_settings(self, config.stack)
+        self.surroundings = replace(
+            named,
+            kms_key=kms_key.key_arn if kms_key else named.kms_key,
+            network=self._network(vpc, subnets, security_groups) or named.network,
+            event_bus=event_bus.event_bus_arn if event_bus else named.event_bus,
+            permissions_boundary=(
+                permissions_boundary.managed_policy_arn if permissions_boundary else named.permissions_boundary
+            ),
+        )
+        key = kms_key or (kms.Key.from_key_arn(self, "Key", named.kms_key) if named.kms_key else None)
+        self.storage = Storage(self, "Storage", config=config, key=key)
+        self.queues = Queues(self, "Queues", key=key)
+        self.secrets = self._provider_secrets()
+        self._add_functions(code or self._bundle())
+        self.gateway = Gateway(self, "Gateway", function=self.api.function, settings=config.stack)
+        self._add_monitoring()
+        grants.grant_all(self)
+        self._add_outputs("" if name == WHOLE_STACK else outputs.PREFIX)
+
+    @property
+    def url(self) -> str:
+        """The gateway's own address, which is LLMJOBS_URL."""
+        return self.gateway.api.api_endpoint
+
+    def _network(
+        self, vpc: ec2.IVpc | None, subnets: Sequence[ec2.ISubnet], groups: Sequence[ec2.ISecurityGroup]
+    ) -> Network | None:
+        if vpc is None:
+            if subnets or groups:
+                raise ValueError("subnets and security_groups need vpc.")
+            return None
+        chosen = vpc.select_subnets(subnets=subnets or None)
+        if chosen.has_public:
+            raise ValueError("A function in a public subnet cannot reach the internet. Choose private subnets.")
+        groups = groups or [ec2.SecurityGroup(self, "SecurityGroup", vpc=vpc, description="llmjobs: outbound only")]
+        return Network(chosen.subnet_ids, [group.security_group_id for group in groups])
+
+    def _bundle(self) -> lambda_.Code:
+        platform = platform_named(self.node.try_get_context("bundle_for") or "lambda", os.environ)
+        # The CDK copies the file when the first function is made. The folder lasts as long as this construct.
+        self._scratch = TemporaryDirectory()
+        bundle = build_bundle(checkout(), self.config, platform, Path(self._scratch.name))
+        return lambda_.Code.from_asset(str(bundle.path), asset_hash=bundle.digest)
+
+    def _provider_secrets(self) -> list[secretsmanager.CfnSecret]:
+        scope, stack = Construct(self, "ProviderKeys"), Stack.of(self).stack_name
+        # The higher-level Secret would fill each with a random value, which would then be sent as the key.
+        return [
+            secretsmanager.CfnSecret(
+                scope, name, name=layout.secret_name(stack, name), kms_key_id=self.surroundings.kms_key
+            )
+            for name, provider in self.config.providers.items()
+            if provider.api_key_env
+        ]
+
+    def _environment(self) -> Mapping[str, str]:
+        bus = self.surroundings.event_bus
+        return {
+            layout.STACK_VARIABLE: Stack.of(self).stack_name,
+            layout.TABLE_VARIABLE: self.storage.table.table_name,
+            layout.BUCKET_VARIABLE: self.storage.bucket.bucket_name,
+            layout.CONFIG_VARIABLE: CONFIG_FILE,
+            **{spec.variable: queue.queue_url for spec, queue in self.queues.by_spec.items()},
+            **({BUS_VARIABLE: bus} if bus else {}),
+        }
+
+    def _add_functions(self, code: lambda_.Code) -> None:
+        config, queues, regions = self.config, self.queues.by_spec, Regions(self, "Regions")
+        handler = partial(
+            Handler,
+            self,
+            code=code,
+            environment=self._environment(),
+            log_retention_days=config.stack.log_retention_days,
+            surroundings=self.surroundings,
+        )
+        self.api = handler("api", memory_mb=config.stack.api_memory_mb, timeout_seconds=layout.API_TIMEOUT)
+        self.worker = handler("worker", memory_mb=config.workers.memory_mb, timeout_seconds=layout.WORKER_TIMEOUT)
+        self.webhook = handler("webhook", memory_mb=512, timeout_seconds=layout.WEBHOOK_TIMEOUT)
+        self.sweeper = handler(
+            "sweeper", memory_mb=config.stack.sweeper_memory_mb, timeout_seconds=layout.SWEEPER_TIMEOUT
+        )
+        self.scaler = handler("scaler", memory_mb=256, timeout_seconds=30)
+        self.handlers = [self.api, self.worker, self.webhook, self.sweeper, self.scaler]
+
+        for feeds_itself in (self.worker, self.webhook):
+            feeds_itself.allow_loops(regions.detects_loops)
+        self.mappings = {
+            spec: consumer.consume(queues[spec], spec, concurrency=concurrency)
+            for spec, consumer, concurrency in [
+                (JOBS, self.worker, config.workers.resting_concurrency),
+                (SOLO_JOBS, self.worker, SOLO_CONCURRENCY),
+                (WEBHOOKS, self.webhook, WEBHOOK_CONCURRENCY),
+            ]
+        }
+        self.sweeper.run_every_minute()
+        self.scaling = Scaling(
+            self,
+            "Scaling",
+            scaler=self.scaler,
+            jobs=queues[JOBS],
+            worker_mapping=self.mappings[JOBS],
+            webhook_mapping=self.mappings[WEBHOOKS],
+        )
+
+    def _add_monitoring(self) -> None:
+        api, queues = self.gateway.api, self.queues.by_spec
+        self.alarms = Alarms(
+            self,
+            "Alarms",
+            handlers=self.handlers,
+            api=api,
+            table_name=self.storage.table.table_name,
+            webhooks=queues[WEBHOOKS],
+            email=self.config.stack.alarm_email,
+        )
+        self.dashboard = Dashboard(
+            self, "Overview", api=api, queues=queues, handlers=self.handlers, alarms=list(self.alarms.by_name.values())
+        )
+
+    def _add_outputs(self, prefix: str) -> None:
+        values = {
+            outputs.URL: self.url,
+            outputs.TABLE: self.storage.table.table_name,
+            outputs.BUCKET: self.storage.bucket.bucket_name,
+            outputs.DASHBOARD: self.dashboard.name,
+            outputs.ALARM_TOPIC: self.alarms.topic.topic_arn,
+            outputs.ALARMS: ",".join(self.alarms.by_name),
+            outputs.SCALING_ALARM: self.scaling.alarm_name,
+            outputs.EVENT_BUS: self.surroundings.event_bus,
+            outputs.DOMAIN_TARGET: self.gateway.domain.regional_domain_name if self.gateway.domain else None,
+            **{outputs.function(each.name): each.function.function_name for each in self.handlers},
+            **{outputs.queue(spec): queue.queue_url for spec, queue in self.queues.by_spec.items()},
+            **{outputs.mapping(spec): mapping.event_source_mapping_id for spec, mapping in self.mappings.items()},
+        }
+        scope = Construct(self, "Outputs")
+        for name, value in values.items():
+            if value:
+                CfnOutput(scope, name, key=prefix + name, value=value)

@@ -1,0 +1,92 @@
+"""Who may touch what."""
+
+from typing import TYPE_CHECKING
+
+from aws_cdk import Stack
+
+from llmjobs.aws import layout
+from llmjobs.aws.layout import DEAD_JOBS, DEAD_WEBHOOKS, JOBS, SOLO_JOBS, WEBHOOKS
+
+if TYPE_CHECKING:
+    from llmjobs_infra.construct import LlmJobs
+
+READ_ROWS = ["GetItem", "BatchGetItem", "Query"]
+WRITE_ROWS = ["PutItem", "BatchWriteItem"]
+# PutObject covers making a multipart upload, and each SQS action covers its batch form.
+WRITE_OBJECTS = ["PutObject", "DeleteObject", "AbortMultipartUpload"]
+CONSUME = ["ReceiveMessage", "DeleteMessage", "ChangeMessageVisibility", "GetQueueAttributes"]
+_ENCRYPTED_SERVICES = ("dynamodb", "s3", "sqs", "secretsmanager")
+
+
+def grant_all(service: "LlmJobs") -> None:
+    _storage(service)
+    _queues(service)
+    _scaling(service)
+    _providers(service)
+    _surroundings(service)
+
+
+def _storage(service: "LlmJobs") -> None:
+    table, bucket = service.storage.table.table_arn, service.storage.bucket
+    indexes = [f"{table}/index/{index.name}" for index in layout.INDEXES]
+    objects = [bucket.arn_for_objects(f"{prefix}*") for prefix in service.storage.prefixes]
+
+    for handler in (service.api, service.worker, service.sweeper):
+        handler.allow("dynamodb", READ_ROWS + WRITE_ROWS, [table])
+        handler.allow("dynamodb", ["Query"], indexes)
+        # Without this, S3 answers 403 for a missing object instead of 404.
+        handler.allow("s3", ["ListBucket"], [bucket.bucket_arn])
+    service.worker.allow("dynamodb", ["UpdateItem"], [table])
+    # An answer that is small enough for an event is in a row, so this function needs nothing from the bucket.
+    service.webhook.allow("dynamodb", ["GetItem", "Query", "PutItem"], [table])
+
+    service.api.allow("s3", ["GetObject", *WRITE_OBJECTS], objects)
+    service.worker.allow("s3", ["GetObject", *WRITE_OBJECTS], objects)
+    service.sweeper.allow("s3", ["GetObject", "DeleteObject"], objects)
+    # An answer recovered from an earlier run is written again, so that it lasts as long as its job.
+    service.sweeper.allow("s3", ["PutObject"], [bucket.arn_for_objects("jobs/*")])
+
+
+def _queues(service: "LlmJobs") -> None:
+    arns = service.queues.arns
+    for handler in (service.api, service.worker, service.sweeper):
+        handler.allow("sqs", ["SendMessage"], arns(JOBS, SOLO_JOBS, WEBHOOKS))
+    service.sweeper.allow("sqs", ["GetQueueAttributes"], arns(JOBS, SOLO_JOBS, WEBHOOKS))
+    service.worker.allow("sqs", CONSUME, arns(JOBS, SOLO_JOBS))
+    service.webhook.allow("sqs", ["SendMessage", *CONSUME], arns(WEBHOOKS))
+    service.sweeper.allow("sqs", ["ReceiveMessage", "DeleteMessage"], arns(DEAD_JOBS, DEAD_WEBHOOKS))
+
+
+def _scaling(service: "LlmJobs") -> None:
+    mappings = [service.mappings[spec].event_source_mapping_arn for spec in (JOBS, WEBHOOKS)]
+    service.scaler.allow("lambda", ["GetEventSourceMapping", "UpdateEventSourceMapping"], mappings)
+    service.scaler.allow("lambda", ["GetAccountSettings"], ["*"])
+    service.scaler.allow("cloudwatch", ["DescribeAlarms"], ["*"])
+    service.scaler.allow("sqs", ["GetQueueAttributes"], service.queues.arns(JOBS, WEBHOOKS))
+
+
+def _providers(service: "LlmJobs") -> None:
+    if service.secrets:
+        service.worker.allow("secretsmanager", ["GetSecretValue"], [secret.attr_id for secret in service.secrets])
+    regions = sorted({each.bedrock_region for each in service.config.providers.values() if each.bedrock_region})
+    if regions:
+        projects = [
+            Stack.of(service).format_arn(service="bedrock-mantle", region=region, resource="project", resource_name="*")
+            for region in regions
+        ]
+        actions = ["CreateInference", "GetProject", "ListProjects", "ListTagsForResources"]
+        service.worker.allow("bedrock-mantle", actions, projects)
+        # Bedrock subscribes the account to a third party's model at its first call, with the caller's rights.
+        via_bedrock = {"StringEquals": {"aws:CalledViaLast": "bedrock-mantle.amazonaws.com"}}
+        service.worker.allow("aws-marketplace", ["Subscribe", "ViewSubscriptions"], ["*"], via_bedrock)
+
+
+def _surroundings(service: "LlmJobs") -> None:
+    if bus := service.surroundings.event_bus:
+        service.webhook.allow("events", ["PutEvents"], [bus])
+    if key := service.surroundings.kms_key:
+        via = {"StringLike": {"kms:ViaService": [f"{name}.*.amazonaws.com" for name in _ENCRYPTED_SERVICES]}}
+        # The scaler reads only the queues' counts, which are not encrypted.
+        for handler in service.handlers:
+            if handler is not service.scaler:
+                handler.allow("kms", ["Decrypt", "GenerateDataKey"], [key], via)

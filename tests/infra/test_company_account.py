@@ -1,0 +1,117 @@
+"""The options for a company's account, and adopted storage."""
+
+import json
+
+import pytest
+
+from llmjobs.config import Config, ConfigError, parse_config
+from tests.infra.roles import HANDLERS, functions, grants, statement_of
+from tests.infra.test_template import TUNED, holders, only
+from tests.support.template import resources, template
+
+KEY = "arn:aws:kms:us-east-1:111122223333:key/0a1b2c3d-0000-4000-8000-000000000000"
+OPTIONS = {
+    "kms_key": KEY,
+    "vpc": {"subnets": ["subnet-0123abcd", "subnet-4567abcd"], "security_groups": ["sg-0123abcd"]},
+    "domain": {"name": "llm.example.com", "certificate": "arn:aws:acm:us-east-1:111122223333:certificate/0a1b"},
+    "tracing": True,
+    "tags": {"team": "search"},
+    "permissions_boundary": "developers",
+    "event_bus": "orders",
+    "bootstrap_qualifier": "corp",
+}
+
+
+def with_stack(**settings):
+    tuned = TUNED.model_dump(exclude_defaults=True)
+    return Config.model_validate(tuned | {"stack": tuned["stack"] | settings})
+
+
+COMPANY = with_stack(**OPTIONS)
+ADOPTING = with_stack(table="restored", bucket="kept")
+
+
+def test_every_option_is_off_by_default():
+    text = json.dumps(template()["Resources"])
+
+    assert not [word for word in ("kms", "Vpc", "DomainName", "xray", "Tags", "Boundary", "PutEvents") if word in text]
+
+
+def test_the_key_encrypts_all_that_holds_data_and_serves_no_other_use():
+    encryption = only("AWS::S3::Bucket", COMPANY)["BucketEncryption"]["ServerSideEncryptionConfiguration"][0]
+
+    assert encryption["ServerSideEncryptionByDefault"]["KMSMasterKeyID"] == KEY
+    assert only("AWS::DynamoDB::Table", COMPANY)["SSESpecification"]["KMSMasterKeyId"] == KEY
+    assert only("AWS::SecretsManager::Secret", COMPANY)["KmsKeyId"] == KEY
+    assert {queue["KmsMasterKeyId"] for queue in resources("AWS::SQS::Queue", COMPANY).values()} == {KEY}
+    assert holders("kms:Decrypt", COMPANY) == [name for name in HANDLERS if name != "scaler"]
+    assert "kms:ViaService" in statement_of("api", "kms:Decrypt", COMPANY)["Condition"]["StringLike"]
+
+
+@pytest.mark.parametrize("name", HANDLERS)
+def test_each_function_joins_the_vpc_and_is_traced_after_it_has_the_grants_for_both(name):
+    function = functions(COMPANY)[name]
+    [resource] = [each for each in template(COMPANY)["Resources"].values() if each.get("Properties") == function]
+
+    assert function["VpcConfig"]["SubnetIds"] == OPTIONS["vpc"]["subnets"]
+    assert function["TracingConfig"] == {"Mode": "Active"}
+    assert {"ec2:CreateNetworkInterface", "xray:PutTraceSegments"} < set(grants(name, COMPANY))
+    assert set(resource["DependsOn"]) & set(resources("AWS::IAM::Policy", COMPANY))
+
+
+def test_every_role_has_the_boundary_and_all_that_is_billed_has_the_tags():
+    for role in resources("AWS::IAM::Role", COMPANY).values():
+        assert ":policy/developers" in json.dumps(role["PermissionsBoundary"])
+    for kind in (
+        "DynamoDB::Table",
+        "S3::Bucket",
+        "SQS::Queue",
+        "Lambda::Function",
+        "Logs::LogGroup",
+        "SecretsManager::Secret",
+    ):
+        assert all(
+            {"Key": "team", "Value": "search"} in each["Tags"] for each in resources(f"AWS::{kind}", COMPANY).values()
+        )
+    assert only("AWS::ApiGatewayV2::Api", COMPANY)["Tags"] == {"team": "search"}
+
+
+def test_the_domain_leads_to_the_api_and_the_stack_says_where_to_point_it():
+    [api] = resources("AWS::ApiGatewayV2::Api", COMPANY)
+
+    assert only("AWS::ApiGatewayV2::DomainName", COMPANY)["DomainName"] == "llm.example.com"
+    assert only("AWS::ApiGatewayV2::ApiMapping", COMPANY)["ApiId"] == {"Ref": api}
+    assert "DomainTarget" in template(COMPANY)["Outputs"]
+
+
+def test_only_the_sender_of_events_may_write_to_the_bus():
+    assert holders("events:PutEvents", COMPANY) == ["webhook"]
+    assert ":event-bus/orders" in grants("webhook", COMPANY)["events:PutEvents"]
+
+
+def test_the_stack_asks_for_the_named_bootstrap():
+    assert template(COMPANY)["Parameters"]["BootstrapVersion"]["Default"] == "/cdk-bootstrap/corp/version"
+
+
+def test_adopted_storage_is_used_and_neither_made_nor_deleted():
+    variables = functions(ADOPTING)["worker"]["Environment"]["Variables"]
+
+    assert (variables["LLMJOBS_TABLE"], variables["LLMJOBS_BUCKET"]) == ("restored", "kept")
+    assert resources("AWS::DynamoDB::Table", ADOPTING) == resources("AWS::S3::Bucket", ADOPTING) == {}
+    assert "table/restored/index/due" in grants("sweeper", ADOPTING)["dynamodb:Query"]
+    assert resources("AWS::S3::BucketPolicy", ADOPTING).keys() == resources("AWS::S3::BucketPolicy").keys()
+    assert "aws:SecureTransport" in json.dumps(only("AWS::S3::BucketPolicy", ADOPTING))
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        ({"kms_key": "alias/llmjobs"}, "stack.kms_key"),
+        ({"vpc": {"subnets": ["subnet-0123abcd"]}}, "stack.vpc.security_groups"),
+        ({"domain": OPTIONS["domain"] | {"name": "https://llm.example.com"}}, "stack.domain.name"),
+        ({"event_bus": "*"}, "stack.event_bus"),
+    ],
+)
+def test_an_option_that_could_not_deploy_is_refused_by_name(settings, named):
+    with pytest.raises(ConfigError, match=named):
+        parse_config({"stack": settings}, "llmjobs.toml")
