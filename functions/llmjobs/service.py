@@ -20,6 +20,9 @@ from llmjobs.config import Config
 Part = TypeVar("Part")
 Resolver = Callable[[str, int], list[str]]
 
+# Set only in a stack that has an event bus.
+BUS_VARIABLE = "LLMJOBS_EVENT_BUS"
+
 _CLIENT_CONFIG = ClientConfig(
     connect_timeout=3,
     read_timeout=8,
@@ -74,6 +77,10 @@ class Service:
             file = Path(environment.get("LAMBDA_TASK_ROOT", ".")) / name
             return cls(environment, Config.model_validate_json(file.read_bytes()))
         return cls(environment, Config())
+
+    @property
+    def event_bus(self) -> str | None:
+        return self._environment.get(BUS_VARIABLE)
 
     def client(self, name: str) -> Any:
         config = _S3_CONFIG if name == "s3" else _CLIENT_CONFIG

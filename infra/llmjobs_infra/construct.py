@@ -20,8 +20,8 @@ from constructs import Construct
 from llmjobs.aws import layout
 from llmjobs.aws.layout import JOBS, SOLO_JOBS, WEBHOOKS
 from llmjobs.config import Config
+from llmjobs.service import BUS_VARIABLE
 from llmjobs.upkeep.scaler import SOLO_CONCURRENCY, WEBHOOK_CONCURRENCY
-from llmjobs.webhooks.bus import BUS_VARIABLE
 from llmjobs_infra import grants, outputs
 from llmjobs_infra.alarms import Alarms
 from llmjobs_infra.bundle import CONFIG_FILE, build_bundle, checkout, platform_named

@@ -74,7 +74,7 @@ def _providers(service: "LlmJobs") -> None:
             Stack.of(service).format_arn(service="bedrock-mantle", region=region, resource="project", resource_name="*")
             for region in regions
         ]
-        actions = ["CreateInference", "GetProject", "ListProjects", "ListTagsForResources"]
+        actions = ["CreateInference", "GetProject", "ListProjects", "ListTagsForResource"]
         service.worker.allow("bedrock-mantle", actions, projects)
         # Bedrock subscribes the account to a third party's model at its first call, with the caller's rights.
         via_bedrock = {"StringEquals": {"aws:CalledViaLast": "bedrock-mantle.amazonaws.com"}}

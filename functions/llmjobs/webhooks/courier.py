@@ -15,7 +15,8 @@ from llmjobs.outcome import AnswerRef
 from llmjobs.pacing.admission import patience
 from llmjobs.service import Service
 from llmjobs.telemetry import log
-from llmjobs.webhooks.deliveries import Delivery, Try, change_delivery, event_body
+from llmjobs.webhooks.bus import publish
+from llmjobs.webhooks.deliveries import BUS, Delivery, Try, change_delivery, event_body
 from llmjobs.webhooks.endpoints import OWN_URL, endpoints_of, own_url_endpoint
 from llmjobs.webhooks.sender import TRY_SECONDS, Sender
 
@@ -78,6 +79,8 @@ def deliver(service: Service, read_answer: ReadAnswer, message: Message, ticket:
 
 
 def _try(service: Service, delivery: Delivery, data: dict[str, Any]) -> Try:
+    if delivery.endpoint == BUS:
+        return publish(service, delivery, data)
     now, own = service.clock.now(), delivery.endpoint == OWN_URL
     endpoint = endpoints_of(service, delivery.tenant, since=0 if own else delivery.next_at).get(delivery.endpoint)
     if endpoint is None and not own:

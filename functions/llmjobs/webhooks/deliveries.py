@@ -19,6 +19,8 @@ DeliveryStatus = Literal["pending", "retrying", "delivered", "undelivered"]
 RETRY_SECONDS = 72 * limits.HOUR
 _LONGEST_BACKOFF = 2 * limits.HOUR
 _TRIES_KEPT = 100
+# Stands for the stack's EventBridge bus, as an endpoint and as its URL.
+BUS = "eventbridge"
 
 
 class Try(Stored):
@@ -129,10 +131,10 @@ class Event:
     answer: AnswerRef | None = None
 
 
-def event_body(event_id: str, kind: str, created_at: float, sequence: int, data: dict[str, Any]) -> bytes:
+def event_body(event_id: str, kind: str, created_at: float, sequence: int, data: dict[str, Any], **more: str) -> bytes:
     event = {"id": event_id, "object": "event", "type": kind, "created_at": int(created_at), "sequence": sequence}
     # ASCII only, so that the signature holds even for a receiver that decodes the body wrongly.
-    return json.dumps(event | {"data": data}, separators=(",", ":")).encode()
+    return json.dumps(event | more | {"data": data}, separators=(",", ":")).encode()
 
 
 def delivery_key(source: str, sequence: int, endpoint: str, family: str = "job") -> Key:
@@ -143,6 +145,8 @@ def plan_deliveries(service: Service, event: Event, own_url: str | None, *, sinc
     """The rows to write along with whatever caused the event. Every endpoint made before `since` is included."""
     endpoints = endpoints_of(service, event.tenant, since=since).values()
     urls = {each.id: each.url for each in endpoints if event.type in each.event_types}
+    if service.event_bus and event.type != "job.streaming":
+        urls[BUS] = BUS
     now = service.clock.now()
     return [
         Delivery(
