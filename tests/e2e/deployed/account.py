@@ -41,18 +41,18 @@ class Account:
     def client(self, service):
         return deployment.aws_session().client(service)
 
-    def llmjobs(self, *arguments, stdin="", **variables):
+    def llmjobs(self, *arguments, stdin="", cwd=PROJECT, **variables):
         command = [Path(sys.executable).with_name("llmjobs"), *arguments]
         return subprocess.run(
-            command, cwd=PROJECT, env=os.environ | variables, input=stdin, capture_output=True, text=True, timeout=600
+            command, cwd=cwd, env=os.environ | variables, input=stdin, capture_output=True, text=True, timeout=600
         )
 
     def deploy(self, config=None, **variables):
         options = ["--context", "bundle_for=host", "--output", self.folder / "cdk.out"]
         return self.llmjobs("deploy", "--config", config or self.config, "--", *options, **variables)
 
-    def deploy_first(self):
-        self.first_deploy = self.deploy(MAIN_PROVIDER_KEY=PROVIDER_KEY)
+    def deploy_first(self, **options):
+        self.first_deploy = self.deploy(MAIN_PROVIDER_KEY=PROVIDER_KEY, **options)
         assert self.first_deploy.returncode == 0, self.first_deploy.stderr
         exports = dict(line.removeprefix("export ").split("=") for line in self.first_deploy.stdout.splitlines())
         self.outputs = deployment.stack_outputs(STACK)
