@@ -50,6 +50,8 @@ app = Typer(
 
 app.command()(demo.demo)
 app.command()(deploy.deploy)
+app.command()(deploy.adopt)
+app.command()(deploy.destroy)
 app.add_typer(deploy.secrets, name="secrets")
 app.command()(dev.dev)
 app.command()(doctor.doctor)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from llmjobs_infra.construct import LlmJobs
 
 READ_ROWS = ["GetItem", "BatchGetItem", "Query"]
-WRITE_ROWS = ["PutItem", "BatchWriteItem"]
+WRITE_ROWS = ["PutItem", "UpdateItem", "BatchWriteItem"]
 # PutObject covers making a multipart upload, and each SQS action covers its batch form.
 WRITE_OBJECTS = ["PutObject", "DeleteObject", "AbortMultipartUpload"]
 CONSUME = ["ReceiveMessage", "DeleteMessage", "ChangeMessageVisibility", "GetQueueAttributes"]
@@ -24,6 +24,7 @@ def grant_all(service: "LlmJobs") -> None:
     _scaling(service)
     _providers(service)
     _surroundings(service)
+    service.sweeper.allow("sns", ["Publish"], [service.alarms.topic.topic_arn])
 
 
 def _storage(service: "LlmJobs") -> None:
@@ -36,7 +37,6 @@ def _storage(service: "LlmJobs") -> None:
         handler.allow("dynamodb", ["Query"], indexes)
         # Without this, S3 answers 403 for a missing object instead of 404.
         handler.allow("s3", ["ListBucket"], [bucket.bucket_arn])
-    service.worker.allow("dynamodb", ["UpdateItem"], [table])
     # An answer that is small enough for an event is in a row, so this function needs nothing from the bucket.
     service.webhook.allow("dynamodb", ["GetItem", "Query", "PutItem"], [table])
 

@@ -11,12 +11,18 @@ from functools import cache
 
 import pytest
 
-from tests.faults import batch_scenarios, job_scenarios, openai_scenarios, operator_scenarios
+from tests.faults import account_scenarios, batch_scenarios, job_scenarios, openai_scenarios, operator_scenarios
 from tests.faults.faulty_world import FaultyWorld
 from tests.faults.injection import HTTP, Fault, Plan
 
 LONG = bool(os.environ.get("LONG_TESTS"))
-SCENARIOS = [*job_scenarios.ALL, *operator_scenarios.ALL, *openai_scenarios.ALL, *batch_scenarios.ALL]
+SCENARIOS = [
+    *job_scenarios.ALL,
+    *operator_scenarios.ALL,
+    *openai_scenarios.ALL,
+    *batch_scenarios.ALL,
+    *account_scenarios.ALL,
+]
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ def test_every_aws_operation_in_the_source_is_in_a_scenario():
 
 def _operations_in_the_source():
     session = botocore.session.get_session()
-    services = ("cloudwatch", "dynamodb", "lambda", "s3", "secretsmanager", "sqs")
+    services = ("cloudwatch", "dynamodb", "events", "lambda", "s3", "secretsmanager", "sqs")
     names = {xform_name(name) for service in services for name in session.get_service_model(service).operation_names}
     for file in SOURCE.rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_bytes())):
