@@ -8,8 +8,8 @@ from standardwebhooks import Webhook
 
 from llmjobs.aws import layout
 from llmjobs.jobs import bodies
-from llmjobs.jobs.model import Attempt
-from llmjobs.jobs.schemas import Status
+from llmjobs.jobs.model import Attempt, Run
+from llmjobs.jobs.phases import Held, Ready
 from llmjobs.jobs.store import load_job
 from llmjobs_cli import deployment
 from llmjobs_infra import outputs
@@ -144,10 +144,10 @@ def test_the_sweeper_counts_usage_finishes_a_dead_workers_job_and_erases_what_ex
     long_ago = time.time() - 1000
     running = Attempt(number=1, provider="main", model="any", started_at=long_ago)
     # As after a retry, the job now outlasts the answer that its first run stored.
-    unfinished = {"retention_seconds": 60 * 86_400}
-    unfinished |= {"status": Status.IN_PROGRESS, "ended_at": None, "answer": None, "attempts": [running]}
-    rewrite(account, orphan, lease_until=long_ago, owner="dead", webhook_url=account.hook, **unfinished)
-    rewrite(account, expired, retention_seconds=0)
+    spec = load_job(account.service, orphan).spec
+    longer = spec.but(retention_seconds=60 * 86_400, webhook_url=account.hook)
+    rewrite(account, orphan, spec=longer, phase=Held(owner="dead", lease_until=long_ago), attempts=[running])
+    rewrite(account, expired, spec=spec.but(retention_seconds=0))
     rewrite(account, deleted, deleted_at=long_ago, erase_at=long_ago)
 
     deployment.invoke(STACK, "sweeper")
@@ -161,7 +161,7 @@ def test_the_sweeper_counts_usage_finishes_a_dead_workers_job_and_erases_what_ex
 @pytest.mark.parametrize("deaths", [0, 2], ids=["jobs queue", "solo queue"])
 def test_a_dead_lettered_job_runs_again(account, deaths):
     job_id = account.ended(account.submit("refuse"))["id"]
-    job = rewrite(account, job_id, status=Status.QUEUED, ended_at=None, error=None, standings={}, deaths=deaths)
+    job = rewrite(account, job_id, phase=Ready(), run=Run(deaths=deaths))
     account.service.queue(layout.DEAD_JOBS).send(job.outgoing(time.time()))
 
     deployment.invoke(STACK, "sweeper")

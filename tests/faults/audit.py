@@ -72,6 +72,8 @@ def _bought_once(evidence, jobs):
     shown = {job.id: sum(attempt.calls for attempt in job.attempts) for job in jobs.values()}
     for job in jobs.values():
         for number, kept_until in stored[job.id].items():
+            if (made := job.attempt(number)) and made.outcome.verdict is Verdict.INVALID:
+                continue  # It was stored before its check, and failed that.
             if any(later.number > number and later.started_at < kept_until for later in job.attempts):
                 yield f"{job.id} was bought again after attempt {number} had stored its answer"
         if job.status is Status.COMPLETED and job.is_visible(evidence.now) and job.answer not in stored[job.id]:
@@ -93,9 +95,9 @@ def _events_arrived(evidence, jobs):
             yield f"{delivery.type} of {delivery.source} neither arrived nor is listed as undelivered"
     planned = {(each.source, each.sequence): each.type for each in deliveries if each.endpoint == OWN_URL}
     for job in jobs.values():
-        for run in range(1, job.run + 1) if job.webhook_url else ():
+        for run in range(1, job.run.number + 1) if job.spec.webhook_url else ():
             kind = planned.get((job.id, 2 * run))
-            if kind is None or (run == job.run and kind != f"job.{job.status}"):
+            if kind is None or (run == job.run.number and kind != f"job.{job.status}"):
                 yield f"{job.id} has no fitting final event for run {run}"
     ids = defaultdict(set)
     for event in evidence.acknowledged:
@@ -120,7 +122,7 @@ def _deleted_means_erased(evidence, jobs):
     rows = Counter(Key.of(item).partition for item in evidence.items)
     with_objects = {key.split("/")[1] for key in evidence.objects if key.startswith("jobs/")}
     for job in jobs.values():
-        if job.deleted_at and (rows[job.id] > 1 or job.id in with_objects or job.metadata or job.webhook_url):
+        if job.deleted_at and (rows[job.id] > 1 or job.id in with_objects or job.spec.metadata or job.spec.webhook_url):
             yield f"{job.id} was deleted and is not erased"
 
 

@@ -17,7 +17,7 @@ from llmjobs import event_loop, limits
 from llmjobs.aws import layout
 from llmjobs.jobs.model import Job
 from llmjobs.service import Service
-from llmjobs.upkeep.duties import DUTIES
+from llmjobs.upkeep.kinds import KINDS
 from llmjobs.webhooks.deliveries import Delivery
 from tests.faults import service_rules
 from tests.faults.audit import Evidence, audit
@@ -130,7 +130,7 @@ class FaultyWorld(World):
         now, moments = self.clock.now(), []
         for item in self.aws.items():
             if layout.DUE.sort_key in item:
-                record = DUTIES[item["kind"]["S"]][0].from_item(item)
+                record = KINDS[item["kind"]["S"]].record.from_item(item)
                 duty = record.next_duty or now
                 is_open = isinstance(record, Delivery) or (isinstance(record, Job) and not record.status.is_final)
                 if is_open or duty < now + 50 * limits.MINUTE:
@@ -170,7 +170,7 @@ class FaultyWorld(World):
         response = perform()
         items = service_rules.written_items(operation, body) if response.status_code == 200 else ()
         for job in (Job.from_item(item) for item in items if item["kind"]["S"] == Job.kind):
-            ways, way = self.endings[job.id, job.run], (job.status, job.ended_at, job.answer)
+            ways, way = self.endings[job.id, job.run.number], (job.status, job.ended_at, job.answer)
             if (job.status.is_final or ways) and way not in ways:
                 ways.append(way)
         return response

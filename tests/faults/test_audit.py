@@ -1,6 +1,7 @@
 """The audit can fail: each story is clean as the code stands, and is caught once the guard it leans on is broken."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 from unittest import mock
 
 import pytest
@@ -9,9 +10,10 @@ from llmjobs.aws import layout
 from llmjobs.aws.table import Table
 from llmjobs.jobs import bodies, recovery, store, transitions
 from llmjobs.jobs.model import Job
+from llmjobs.jobs.phases import Ended
 from llmjobs.jobs.schemas import Status
 from llmjobs.upkeep.counting import count_usage
-from llmjobs.upkeep.duties import DUTIES
+from llmjobs.upkeep.kinds import KINDS
 from llmjobs.webhooks.deliveries import Try
 from tests.faults.faulty_world import FaultyWorld
 from tests.faults.service_rules import refusals
@@ -51,17 +53,17 @@ def a_job_is_deleted(world):
 
 
 def _end_regardless(job, now):
-    return job.but(status=Status.CANCELLED, ended_at=now)
+    return job.but(phase=Ended(status=Status.CANCELLED, ended_at=now))
 
 
 def _unconditional(table, read, new):
     return {"TableName": table.name, "Item": new.to_item()}
 
 
-BLIND = mock.Mock(wraps=bodies, ROW_BYTES=bodies.ROW_BYTES, **{"find_body.return_value": None})
+BLIND = mock.Mock(wraps=bodies, ROW_BYTES=bodies.ROW_BYTES, **{"recover_answer.return_value": None})
 BREAKS = {
     "never ended": (the_message_is_lost, mock.patch.object(Job, "overdue_at", None)),
-    "still due": (a_job_is_deleted, mock.patch.dict(DUTIES, job=(Job, mock.Mock()))),
+    "still due": (a_job_is_deleted, mock.patch.dict(KINDS, job=replace(KINDS["job"], tend=mock.Mock()))),
     "bought again": (the_worker_dies_after_storing, mock.patch.object(recovery, "bodies", BLIND)),
     "ended more than once": (a_finished_job_is_cancelled, mock.patch.object(transitions, "cancel", _end_regardless)),
     "no fitting final event": (the_receiver_refuses, mock.patch.object(store, "deliveries_for", return_value=[])),

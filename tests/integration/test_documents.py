@@ -7,8 +7,8 @@ import pytest
 from llmjobs import limits
 from llmjobs.aws import layout
 from llmjobs.documents import reader
-from llmjobs.jobs import preparation
-from llmjobs.jobs.runner import ByteBudget
+from llmjobs.jobs import document_load
+from llmjobs.jobs.byte_budget import ByteBudget
 from llmjobs_cli import Client
 from tests.support.documents import PNG, REDLINED, SCAN, docx, paragraph, pdf, row, run, table
 from tests.support.servers import error
@@ -216,7 +216,7 @@ def test_what_was_read_is_erased_with_its_file_or_its_job(world):
 
 
 def test_a_job_that_gets_no_turn_waits_unclaimed_on_the_queue(world, monkeypatch):
-    monkeypatch.setattr(preparation, "_WAIT_SECONDS", 0)
+    monkeypatch.setattr(document_load, "_WAIT_SECONDS", 0)
     job_id = world.submit(payload=asking({"file_data": "YQ=="}))
 
     with world.service("worker").shared(reader.Reader).turn:
@@ -248,7 +248,7 @@ def test_a_document_wanted_in_a_new_form_is_read_again_outside_any_lease(world, 
     world.settle()
 
     assert (seen, sent(world.provider)[0]["type"], world.get(job_id)["status"]) == (["queued"], "text", "completed")
-    assert world.row(job_id).tokens < 100
+    assert world.row(job_id).size.tokens < 100
 
 
 def test_the_byte_budget_counts_attached_files(world):
@@ -269,7 +269,7 @@ def test_text_is_paced_by_its_length_and_a_guess_refuses_nothing(world):
 
     assert (pages["status"], after["status"]) == ("completed", "completed")
     assert 55 <= after["started_at"] - pages["started_at"] <= 70
-    assert 5000 < world.row(after["id"]).tokens < 5100
+    assert 5000 < world.row(after["id"]).size.tokens < 5100
     assert too_long["error"]["code"] == "exceeds_token_limit"
 
 

@@ -14,7 +14,7 @@ from llmjobs.aws.records import Key
 from llmjobs.cache import Cache
 from llmjobs.jobs.chunks import KEPT_SECONDS, ChunkWriter, StoredChunk
 from llmjobs.pacing.ledger import Ledger
-from llmjobs.upkeep.dead_letters import read_dead_letters
+from llmjobs.upkeep.rescue import read_dead_letters
 from llmjobs.upkeep.sweeper import sweep
 from tests.faults.faulty_world import FaultyWorld
 from tests.faults.injection import Fault, reply

@@ -8,23 +8,37 @@ from itertools import groupby, islice
 from typing import Any, Generic
 
 from llmjobs.aws import layout
-from llmjobs.aws.records import SHARDS, Item, Key
+from llmjobs.aws.records import SHARDS, Item, Key, is_too_new, parked_partition
 from llmjobs.aws.table import R, Table
 
 _readers = ThreadPoolExecutor(8, "index")
 
 
-def due_keys(table: Table, shard: int) -> Iterator[list[Key]]:
-    """Pages of the records that are due now, longest overdue first."""
-    pages = table.client.get_paginator("query").paginate(
-        TableName=table.name,
-        IndexName=layout.DUE.name,
-        KeyConditionExpression="#shard = :shard AND due_at <= :now",
-        ExpressionAttributeNames={"#shard": layout.DUE.name},
-        ExpressionAttributeValues={":shard": {"S": str(shard)}, ":now": {"N": str(table.clock.now())}},
-        PaginationConfig={"PageSize": 100},
-    )
+def due_keys(table: Table, partition: str) -> Iterator[list[Key]]:
+    """Pages of the records in one partition of the `due` index that are due now, longest overdue first."""
+    query = _due_query(table, partition, table.clock.now())
+    pages = table.client.get_paginator("query").paginate(**query, PaginationConfig={"PageSize": 100})
     return ([Key.of(item) for item in page["Items"]] for page in pages)
+
+
+def parked_keys(table: Table, cause: str, most: int) -> list[Key]:
+    """The records that are parked under a cause, soonest to expire first."""
+
+    def first_in(shard: int) -> list[Item]:
+        return table.client.query(**_due_query(table, parked_partition(cause, shard), 2**40), Limit=most)["Items"]
+
+    merged = heapq.merge(*_readers.map(first_in, range(SHARDS)), key=lambda item: float(item["due_at"]["N"]))
+    return [Key.of(item) for item in islice(merged, most)]
+
+
+def _due_query(table: Table, partition: str, by: float) -> Item:
+    return {
+        "TableName": table.name,
+        "IndexName": layout.DUE.name,
+        "KeyConditionExpression": "#shard = :shard AND due_at <= :by",
+        "ExpressionAttributeNames": {"#shard": layout.DUE.name},
+        "ExpressionAttributeValues": {":shard": {"S": partition}, ":by": {"N": str(by)}},
+    }
 
 
 @dataclass(frozen=True)
@@ -50,8 +64,10 @@ class IndexQuery(Generic[R]):
         keys = self._keys(after, step)
         while some := list(islice(keys, step)):
             # The indexes lag, so the rows themselves say what still belongs here.
-            for record in self.table.get_many(self.kind, some):
-                if record.listing and (not self.states or record.listing.state in self.states):
+            items = self.table.get_items(some)
+            for item in (items[key] for key in some if key in items and not is_too_new(items[key])):
+                record = self.table.load(self.kind, item)
+                if record and record.listing and (not self.states or record.listing.state in self.states):
                     yield record
             step = max(step, 100)
 

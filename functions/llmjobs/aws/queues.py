@@ -20,7 +20,7 @@ MESSAGE_GRACE = 60
 class Message(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
-    format: int = FORMAT
+    format: int = 1
     kind: str
     key: Key
     # A message whose `seq` is behind its row's has been replaced, and is dropped.
@@ -78,6 +78,9 @@ class Queue:
     def send_all(self, outgoing: Sequence[Outgoing]) -> None:
         for start in range(0, len(outgoing), 10):
             some = outgoing[start : start + 10]
+            if len(some) == 1:
+                self.send(some[0])
+                continue
             entries: Any = [{"Id": str(index), **each.wire} for index, each in enumerate(some)]
             for failure in self._client.send_message_batch(QueueUrl=self.url, Entries=entries).get("Failed", []):
                 self.send(some[int(failure["Id"])])

@@ -9,7 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from llmjobs.aws import layout
 
-FORMAT = 1
+# The newest format that this deployment reads. A row is stamped with the oldest one that can hold it.
+FORMAT = 2
 # Each index key is spread over this many partitions, which take 1,000 writes a second each.
 SHARDS = 4
 # The `due` index takes twice the writes of a list, as deliveries pass through it too. Both may be raised later.
@@ -77,8 +78,23 @@ class Record(Stored):
         raise NotImplementedError
 
     @property
+    def format(self) -> int:
+        """Above 1 only while the row uses something that the functions of an earlier deployment would mishandle."""
+        return 1
+
+    @property
+    def overdue_at(self) -> float | None:
+        """When the sweeper must step in, if nothing else has."""
+        return None
+
+    @property
     def next_duty(self) -> float | None:
-        """When this record needs the sweeper, if it has unfinished work."""
+        """When the sweeper must next look at this record."""
+        return self.overdue_at
+
+    @property
+    def parked_under(self) -> str | None:
+        """The cause that it waits for, which takes the place of its shard in the `due` index."""
         return None
 
     @property
@@ -89,12 +105,20 @@ class Record(Stored):
     def listing(self) -> Listing | None:
         return None
 
+    def document(self) -> str:
+        return self.model_dump_json(exclude_defaults=True)
+
+    @classmethod
+    def fields_in(cls, document: dict[str, Any]) -> dict[str, Any]:
+        return document
+
     def to_item(self) -> Item:
         shard = self.key.shard
-        text = {"kind": self.kind, "revision": self.revision, "doc": self.model_dump_json(exclude_defaults=True)}
-        numbers: dict[str, float] = {"format": FORMAT}
+        text = {"kind": self.kind, "revision": self.revision, "doc": self.document()}
+        numbers: dict[str, float] = {"format": self.format}
         if self.due_at is not None:
-            text[layout.DUE.name] = str(self.key.due_shard)
+            cause = self.parked_under
+            text[layout.DUE.name] = parked_partition(cause, shard) if cause else str(self.key.due_shard)
             numbers[layout.DUE.sort_key] = round(self.due_at, 3)
         elif self.gone_at is not None:
             numbers[layout.TTL_ATTRIBUTE] = int(self.gone_at)
@@ -113,11 +137,20 @@ class Record(Stored):
 
     @classmethod
     def from_item(cls, item: Item) -> Self:
-        if int(item["format"]["N"]) > FORMAT:
+        if is_too_new(item):
             raise NewerFormat
         due_at = float(item[layout.DUE.sort_key]["N"]) if layout.DUE.sort_key in item else None
-        return cls.model_validate(json.loads(item["doc"]["S"]) | {"revision": item["revision"]["S"], "due_at": due_at})
+        fields = cls.fields_in(json.loads(item["doc"]["S"]))
+        return cls.model_validate(fields | {"revision": item["revision"]["S"], "due_at": due_at})
 
     def is_gone(self, now: float) -> bool:
         """DynamoDB removes expired rows days late, so every read asks. A row with unfinished work never expires."""
         return self.due_at is None and self.gone_at is not None and int(self.gone_at) <= now
+
+
+def is_too_new(item: Item) -> bool:
+    return int(item["format"]["N"]) > FORMAT
+
+
+def parked_partition(cause: str, shard: int) -> str:
+    return f"{cause}#{shard}"

@@ -3,7 +3,7 @@
 import json
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from botocore.exceptions import BotoCoreError, ClientError
 
@@ -98,8 +98,14 @@ class Table:
 
     def commit(self, record: R, *others: Record, overwrite: Sequence[Record] = ()) -> R:
         """Write all or none. Each record must be unchanged since it was read, or absent if it never was."""
-        stamped = self._stamp(record)
-        guarded: list[tuple[Record, Record]] = [(record, stamped), *((other, self._stamp(other)) for other in others)]
+        return cast(R, self.commit_all([record, *others], overwrite=overwrite)[0])
+
+    def commit_all(self, records: Sequence[Record], *, overwrite: Sequence[Record] = ()) -> list[Record]:
+        """As `commit`, but returns each of `records` as it was written."""
+        if not records:
+            return []
+        stamped = [self._stamp(record) for record in records]
+        guarded = list(zip(records, stamped, strict=True))
         puts: list[Any] = [self._put_if_unchanged(read, new) for read, new in guarded]
         puts += [{"TableName": self.name, "Item": self._stamp(other).to_item()} for other in overwrite]
         for _ in self._tries():
@@ -110,7 +116,7 @@ class Table:
                     self.client.transact_write_items(TransactItems=[{"Put": put} for put in puts])
                 break
             except BotoCoreError:
-                if self._has_landed(stamped):
+                if self._has_landed(stamped[0]):
                     break
                 raise
             except ClientError as error:
@@ -124,7 +130,7 @@ class Table:
                         raise Stale(new.key, found) from None
                 if any(reason["Code"].startswith(("TransactionConflict", "ThrottlingError")) for reason in reasons):
                     continue
-                if self._has_landed(stamped):
+                if self._has_landed(stamped[0]):
                     break
                 raise
         return stamped

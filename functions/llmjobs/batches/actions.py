@@ -3,13 +3,14 @@
 from llmjobs import limits
 from llmjobs.batches.model import Batch, Counts, Cursor, InputCopy, Stage
 from llmjobs.batches.schemas import BatchRequest, BatchStatus, window_seconds
-from llmjobs.batches.store import change_batch, load_batch, prompt_step
+from llmjobs.batches.store import change_batch, load_batch
 from llmjobs.errors import Conflict, InvalidField, TooLarge
 from llmjobs.files.store import File, find_file
 from llmjobs.idempotency import Receipt, blank_receipt, once
 from llmjobs.ids import new_id
 from llmjobs.jobs.caps import check_budget
 from llmjobs.service import Service
+from llmjobs.stepper import send_steps
 from llmjobs.telemetry import log
 from llmjobs.tenants.store import retention_seconds, settings_of
 from llmjobs.webhooks.guard import check_at_submit
@@ -24,7 +25,8 @@ def create(service: Service, tenant_name: str, request: BatchRequest, idempotenc
         check_budget(service, tenant)
         expiry = request.output_expires_after
         batch = Batch(
-            **request.model_dump(exclude={"output_expires_after"}),
+            **request.model_dump(exclude={"output_expires_after", "priority"}),
+            priority=request.priority or tenant.default_priority,
             id=new_id("batch", now),
             tenant=tenant_name,
             created_at=now,
@@ -38,7 +40,7 @@ def create(service: Service, tenant_name: str, request: BatchRequest, idempotenc
         receipts = [receipt.but(made_id=batch.id, keep_until=batch.jobs_kept_until)] if receipt else []
         batch = service.table.commit(batch, *receipts)
         log("batch.validating", batch=batch.id, tenant=batch.tenant, run=batch.run)
-        prompt_step(service, batch)
+        send_steps(service, [batch])
         return batch
 
     receipt = blank_receipt(f"{tenant_name}/batches", idempotency_key, request.model_dump(exclude_defaults=True))

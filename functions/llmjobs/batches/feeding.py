@@ -9,19 +9,17 @@ from functools import partial
 from itertools import islice
 
 from llmjobs import limits
-from llmjobs.aws import layout
 from llmjobs.batches.lines import Line
 from llmjobs.batches.model import Batch, Stage, line_of
-from llmjobs.batches.source import draft_line, line_fields, lines_from, past
-from llmjobs.batches.store import prompt_step
+from llmjobs.batches.source import as_line, draft_line, lines_from, past
 from llmjobs.batches.window import Flow, room_for
 from llmjobs.errors import RequestError
 from llmjobs.jobs import bodies, transitions
-from llmjobs.jobs.model import Job
+from llmjobs.jobs.model import Job, Size, Spec
 from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.store import apply
 from llmjobs.service import Service
-from llmjobs.telemetry import tolerated
+from llmjobs.stepper import send_steps
 from llmjobs.tenants.store import Tenant, settings_of
 
 # Time for the calls that a cancel finds running, and that are paid for already, to end by themselves.
@@ -30,11 +28,6 @@ CANCEL_GRACE = 10
 _LINES_PER_TRANSACTION = 45
 _STEP_LINES = 1000
 _STEP_BYTES = 4 * limits.MB
-# What a line's job takes from one run of the batch into the next.
-_HISTORY = (
-    *("revision", "due_at", "created_at", "run", "seq", "retried_at"),
-    *("attempts", "attempts_made", "usage", "uncounted", "uncounted_endings"),
-)
 
 
 def feed(service: Service, batch: Batch) -> None:
@@ -61,7 +54,7 @@ def feed(service: Service, batch: Batch) -> None:
         batch = batch.then(now + (min(pause, 1) if batch.cancelling_at else pause))
     else:
         batch = batch.but(stage=Stage.WRITING, finalizing_at=now, waiting_for=None).then(now)
-    prompt_step(service, service.table.commit(batch))
+    send_steps(service, [service.table.commit(batch)])
 
 
 def _stop(service: Service, batch: Batch, job: Job) -> Job:
@@ -127,9 +120,7 @@ def _open(service: Service, batch: Batch, jobs: list[Job], requests: list[bodies
         reached=max(batch.reached, batch.cursor.line),
     )
     opened = service.table.commit(opened, *jobs, overwrite=requests)
-    # If these sends fail, the sweeper makes them.
-    with tolerated("send lines", batch=batch.id):
-        service.queue(layout.JOBS).send_all([job.outgoing(service.clock.now()) for job in queued])
+    send_steps(service, queued)
     return opened
 
 
@@ -143,21 +134,18 @@ def _job_for(service: Service, tenant: Tenant, batch: Batch, line: Line, before:
             id=batch.job_id(line.number),
             tenant=batch.tenant,
             created_at=now,
-            endpoint=batch.endpoint,
-            models=[request.body["model"]],
-            request_bytes=0,
-            tokens=0,
-            least_tokens=0,
+            spec=Spec(endpoint=batch.endpoint, models=[request.body["model"]]),
+            size=Size(request_bytes=0, tokens=0, least_tokens=0),
         )
-        job = _after(before, job.but(**line_fields(batch, request.custom_id, now)))
+        job = _after(before, as_line(job, batch, request.custom_id))
         return transitions.fail(job, seq=job.seq, code=error.code, message=error.message, now=now), b""
     return _after(before, draft.job), draft.payload
 
 
 def _after(before: Job | None, job: Job) -> Job:
+    """A line that has run before keeps its attempts and usage."""
     if before is None:
         return job
-    again = transitions.retry(before, run=before.run, now=job.created_at)
-    return job.but(
-        **{name: getattr(again, name) for name in _HISTORY}, has_objects=job.has_objects or again.has_objects
-    )
+    again = transitions.retry(before, run=before.run.number, now=job.created_at)
+    has_objects = job.has_objects or again.has_objects
+    return again.but(spec=job.spec, size=job.size, notes=job.notes, has_objects=has_objects)

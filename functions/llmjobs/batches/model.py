@@ -1,16 +1,19 @@
 """The batch's row. What came of each line is in that line's job."""
 
 import math
+from dataclasses import replace
 from enum import StrEnum
 from typing import ClassVar
 
 from llmjobs import limits
-from llmjobs.aws.queues import MESSAGE_GRACE, Message, Outgoing
+from llmjobs.aws.queues import Outgoing
 from llmjobs.aws.records import Key, Listing, Record, Stored
 from llmjobs.batches.schemas import BatchStatus, LineFault, window_seconds
 from llmjobs.jobs.model import job_key
 from llmjobs.jobs.schemas import Endpoint
 from llmjobs.jobs.selection import line_prefix
+from llmjobs.shapes import Priority
+from llmjobs.stepper import Scheduled
 from llmjobs.tally import Tally
 
 # A retry ends this long before the first run's jobs may go, which leaves time to write its files.
@@ -42,11 +45,11 @@ class Counts(Stored):
     usage: Tally = Tally()
 
 
-class Batch(Record):
+class Batch(Scheduled):
     kind: ClassVar[str] = "batch"
+    leads_others: ClassVar[bool] = True
 
     id: str
-    tenant: str
     created_at: float
 
     # What was asked for.
@@ -56,6 +59,7 @@ class Batch(Record):
     completion_window: str
     metadata: dict[str, str] | None = None
     webhook_url: str | None = None
+    priority: Priority = "normal"
     fallback_models: list[str] = []
     timeout_seconds: int
     max_attempts: int
@@ -79,11 +83,6 @@ class Batch(Record):
     ended_at: float | None = None
     cursor: Cursor = Cursor()
     counts: Counts = Counts()
-
-    # The next step.
-    seq: int = 0
-    next_at: float
-    recheck_at: float = 0
 
     # While feeding: the lines that have a job and are not yet in the counts, and how many may hold a worker's slot.
     open_lines: list[int] = []
@@ -136,23 +135,20 @@ class Batch(Record):
         return self.gone_at is None or now < self.gone_at
 
     @property
-    def next_duty(self) -> float | None:
-        if self.stage is Stage.ENDED:
-            return self.gone_at if self.has_objects else None
-        return max(self.next_at + MESSAGE_GRACE, self.recheck_at)
+    def is_open(self) -> bool:
+        return self.stage is not Stage.ENDED
+
+    @property
+    def overdue_at(self) -> float | None:
+        return super().overdue_at or (self.gone_at if self.has_objects else None)
 
     @property
     def listing(self) -> Listing:
         return Listing(self.id, self.tenant, self.status)
 
-    def then(self, at: float) -> "Batch":
-        """With its next step due at `at`, under a new message."""
-        return self.but(seq=self.seq + 1, next_at=round(at, 3), recheck_at=0)
-
     def outgoing(self, now: float) -> Outgoing:
-        """SQS delays by whole seconds, and the step sleeps the rest. Its lane keeps it from queueing behind lines."""
-        message = Message(kind=self.kind, key=self.key, seq=self.seq)
-        return Outgoing(message, f"{self.tenant}/feeders", math.floor(self.next_at - now))
+        """SQS delays by whole seconds, and the step sleeps the rest."""
+        return replace(super().outgoing(now), delay=math.floor(self.next_at - now))
 
     def job_id(self, line: int) -> str:
         return f"{line_prefix(self.id)}{line:06d}"
@@ -182,7 +178,7 @@ class InputCopy(Record):
         return Key(self.batch_id, self.kind)
 
     @property
-    def next_duty(self) -> float:
+    def overdue_at(self) -> float:
         return self.check_at
 
 

@@ -33,7 +33,9 @@ def answers_of(service: Service, jobs: Iterable[Job]) -> dict[str, bodies.Body]:
 
 def success(job: Job) -> LineResult:
     """Without the answer, which the caller puts into `response.body`."""
-    return _result(job.id, job.custom_id or "", job, LineResponse(status_code=200, request_id=job.id, body=None), None)
+    return _result(
+        job.id, job.spec.custom_id or "", job, LineResponse(status_code=200, request_id=job.id, body=None), None
+    )
 
 
 def failure(batch: Batch, line: int, custom_id: str, job: Job | None) -> LineResult:
@@ -74,7 +76,7 @@ def _listed(service: Service, batch: Batch, job: Job, answer: bytes | None) -> L
     if job.answer and _has_result(job) and _is_large(job):
         link = service.bucket.link(bodies.object_key(job.id, bodies.answer_name(job.answer)))
         return ListedResult(**dict(success(job)), body_url=link)
-    return ListedResult(**dict(failure(batch, line_of(job.id), job.custom_id or "", job)))
+    return ListedResult(**dict(failure(batch, line_of(job.id), job.spec.custom_id or "", job)))
 
 
 def _has_result(job: Job) -> bool:

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 
 from llmjobs import limits
 from llmjobs.jobs.schemas import Endpoint, JobError
-from llmjobs.shapes import Identifier, Input, ModelName, Output, Url, Usage
+from llmjobs.shapes import Identifier, Input, ModelName, Output, Priority, Url, Usage
 
 _UNIT_SECONDS = {"m": limits.MINUTE, "h": limits.HOUR, "d": limits.DAY}
 
@@ -61,6 +61,7 @@ class BatchRequest(Input):
     metadata: Metadata | None = None
     output_expires_after: OutputExpiry | None = None
     webhook_url: Url | None = None
+    priority: Priority | None = Field(None, description="By default, the tenant's `default_priority`.")
     fallback_models: Annotated[list[ModelName], Field(max_length=limits.FALLBACK_MODELS)] = []
     timeout_seconds: Annotated[int, Field(ge=1, le=limits.TIMEOUT_SECONDS)] = 300
     max_attempts: Annotated[int, Field(ge=1, le=limits.ATTEMPTS)] = 6
@@ -111,6 +112,7 @@ class BatchView(Output):
     tenant: str
     endpoint: Endpoint
     model: str | None = Field(description="Null until the file is checked, and when its lines name several.")
+    priority: Priority = "normal"
     input_file_id: str
     output_file_id: str | None
     error_file_id: str | None

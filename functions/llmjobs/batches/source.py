@@ -3,13 +3,13 @@
 import json
 import math
 from collections.abc import Iterator
-from typing import Any
 
 from llmjobs import jsontext, limits
 from llmjobs.batches.lines import Line, LineRequest, lines_in
 from llmjobs.batches.model import Batch, Cursor
 from llmjobs.errors import InvalidField, RequestError
 from llmjobs.jobs.drafts import Draft, draft_job
+from llmjobs.jobs.model import Job
 from llmjobs.jobs.schemas import JobRequest
 from llmjobs.service import Service
 from llmjobs.tenants.store import Tenant
@@ -61,6 +61,7 @@ def draft_line(service: Service, tenant: Tenant, batch: Batch, number: int, requ
     asked = JobRequest(
         payload=request.body,
         endpoint=batch.endpoint,
+        priority=batch.priority,
         fallback_models=batch.fallback_models,
         timeout_seconds=batch.timeout_seconds,
         max_attempts=batch.max_attempts,
@@ -73,14 +74,14 @@ def draft_line(service: Service, tenant: Tenant, batch: Batch, number: int, requ
             raise
         param = error.param.replace("payload", "body", 1)
         raise RequestError(error.message.replace(error.param, param, 1), param=param, code=error.code) from None
-    return Draft(draft.job.but(**line_fields(batch, request.custom_id, draft.job.created_at)), draft.payload)
+    return Draft(as_line(draft.job, batch, request.custom_id), draft.payload)
 
 
-def line_fields(batch: Batch, custom_id: str, now: float) -> dict[str, Any]:
-    """What sets a line's job apart from any other."""
-    return {
-        "batch_id": batch.id,
-        "custom_id": custom_id,
-        "expires_in_seconds": math.ceil(batch.expires_at - now),
-        "retention_seconds": math.ceil(batch.jobs_kept_until - now),
-    }
+def as_line(job: Job, batch: Batch, custom_id: str) -> Job:
+    """With what sets a line's job apart from any other."""
+    spec = job.spec.but(
+        custom_id=custom_id,
+        expires_in_seconds=math.ceil(batch.expires_at - job.created_at),
+        retention_seconds=math.ceil(batch.jobs_kept_until - job.created_at),
+    )
+    return job.but(parent=batch.id, spec=spec)

@@ -1,16 +1,15 @@
 """Changing a batch: one conditional write, with its event, and then the message for its next step."""
 
 from collections.abc import Callable
-from typing import Any
 
-from llmjobs.aws import layout
-from llmjobs.batches.model import Batch, Stage, batch_key
+from llmjobs.batches.model import Batch, batch_key
 from llmjobs.batches.views import batch_view
 from llmjobs.errors import Conflict, NotFound
 from llmjobs.service import Service
-from llmjobs.telemetry import log, tolerated
+from llmjobs.stepper import advance
+from llmjobs.telemetry import log
 from llmjobs.tenants.keys import ApiKey
-from llmjobs.webhooks.deliveries import Delivery, Event, plan_deliveries, prompt_delivery
+from llmjobs.webhooks.deliveries import Delivery, Event, plan_deliveries
 
 
 def load_batch(service: Service, batch_id: str) -> Batch | None:
@@ -32,32 +31,18 @@ def find_batch(service: Service, caller: ApiKey, batch_id: str) -> Batch:
 
 
 def change_batch(service: Service, batch: Batch, transition: Callable[[Batch], Batch]) -> Batch:
-    deliveries: list[Delivery] = []
+    def events(before: Batch, after: Batch) -> list[Delivery]:
+        return _final_event(service, after) if after.ended_at and not before.ended_at else []
 
-    def companions(before: Batch, after: Batch) -> list[Delivery]:
-        deliveries[:] = _final_event(service, after) if after.ended_at and not before.ended_at else []
-        return deliveries
-
-    before, after = service.table.change(batch, transition, companions)
-    if after is not before:
-        if after.status is not before.status:
-            log(f"batch.{after.status}", batch=after.id, tenant=after.tenant, run=after.run, lines=after.total)
-        if after.seq != before.seq and after.stage is not Stage.ENDED:
-            prompt_step(service, after)
-        for delivery in deliveries:
-            prompt_delivery(service, delivery)
+    before, after = advance(service, batch, transition, events)
+    if after.status is not before.status:
+        log(f"batch.{after.status}", batch=after.id, tenant=after.tenant, run=after.run, lines=after.total)
     return after
 
 
-def finish_step(service: Service, batch: Batch, at: float, **changes: Any) -> Batch:
+def finish_step(service: Service, batch: Batch, at: float, change: Callable[[Batch], Batch] = lambda row: row) -> Batch:
     """Record a step, and have the next taken at `at`, unless a duplicate or a cancel has moved the batch on."""
-    return change_batch(service, batch, lambda row: row.but(**changes).then(at) if row.seq == batch.seq else row)
-
-
-def prompt_step(service: Service, batch: Batch) -> None:
-    """If this send fails, the sweeper makes it."""
-    with tolerated("send batch step", batch=batch.id):
-        service.queue(layout.JOBS).send(batch.outgoing(service.clock.now()))
+    return change_batch(service, batch, lambda row: change(row).then(at) if row.seq == batch.seq else row)
 
 
 def _final_event(service: Service, batch: Batch) -> list[Delivery]:

@@ -32,7 +32,7 @@ def validate_stretch(service: Service, batch: Batch) -> None:
                 raise UnreadableFile(message, code="too_many_requests")
             request = line.request()
             custom_ids.append((line.number, request.custom_id))
-            model = draft_line(service, tenant, batch, line.number, request).job.models[0]
+            model = draft_line(service, tenant, batch, line.number, request).job.spec.models[0]
             models = list(dict.fromkeys([*models, model]))[:2]
         except RequestError as error:
             faults.append(_fault(line.number, error))
@@ -45,7 +45,9 @@ def validate_stretch(service: Service, batch: Batch) -> None:
     save_stretch(service, batch, batch.stretches, custom_ids)
     stretches, now = batch.stretches + 1, service.clock.now()
     if has_more:
-        finish_step(service, batch, now, stretches=stretches, models=models, cursor=cursor, faults=faults)
+        finish_step(
+            service, batch, now, lambda row: row.but(stretches=stretches, models=models, cursor=cursor, faults=faults)
+        )
         return
     faults += islice(_repeated_ids(service, batch, stretches), _FAULTS_KEPT)
     if not cursor.requests:
@@ -53,8 +55,12 @@ def validate_stretch(service: Service, batch: Batch) -> None:
     if faults:
         _refuse(service, batch, sorted(faults, key=lambda fault: fault.line or 0)[:_FAULTS_KEPT])
         return
-    found = {"stretches": stretches, "models": models, "total": cursor.requests}
-    finish_step(service, batch, now, **found, stage=Stage.FEEDING, cursor=Cursor(), in_progress_at=now, progress_at=now)
+
+    def start_feeding(row: Batch) -> Batch:
+        found = row.but(stretches=stretches, models=models, total=cursor.requests)
+        return found.but(stage=Stage.FEEDING, cursor=Cursor(), in_progress_at=now, progress_at=now)
+
+    finish_step(service, batch, now, start_feeding)
 
 
 def _repeated_ids(service: Service, batch: Batch, stretches: int) -> Iterator[LineFault]:
@@ -68,7 +74,7 @@ def _repeated_ids(service: Service, batch: Batch, stretches: int) -> Iterator[Li
 
 def _refuse(service: Service, batch: Batch, faults: list[LineFault]) -> None:
     now = service.clock.now()
-    if finish_step(service, batch, now, stage=Stage.ENDED, ended_at=now, faults=faults).ended_at:
+    if finish_step(service, batch, now, lambda row: row.but(stage=Stage.ENDED, ended_at=now, faults=faults)).ended_at:
         # The sweeper erases whatever this misses.
         with tolerated("erase batch", batch=batch.id):
             service.bucket.erase(batch.folder)

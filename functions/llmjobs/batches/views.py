@@ -22,6 +22,7 @@ def batch_view(batch: Batch) -> BatchView:
         tenant=batch.tenant,
         endpoint=batch.endpoint,
         model=batch.models[0] if batch.total and len(batch.models) == 1 else None,
+        priority=batch.priority,
         input_file_id=batch.input_file_id,
         output_file_id=batch.output_file_id,
         error_file_id=batch.error_file_id,

@@ -58,7 +58,7 @@ def _write_stretch(service: Service, batch: Batch) -> None:
         expired=batch.recount.expired + sum(each.error is not None and each.error.code == EXPIRED for each in failures),
         usage=usage,
     )
-    finish_step(service, batch, service.clock.now(), written=batch.written + 1, recount=recount)
+    finish_step(service, batch, service.clock.now(), lambda row: row.but(written=batch.written + 1, recount=recount))
 
 
 def _publish(service: Service, batch: Batch) -> None:
@@ -66,8 +66,12 @@ def _publish(service: Service, batch: Batch) -> None:
     output_file_id = _join(service, batch, "output") if counts.completed else None
     error_file_id = _join(service, batch, "error") if counts.failed else None
     now = service.clock.now()
-    files = {"output_file_id": output_file_id, "error_file_id": error_file_id}
-    row = finish_step(service, batch, now, **files, stage=Stage.ENDED, ended_at=now, counts=counts, recount=Counts())
+
+    def end(row: Batch) -> Batch:
+        row = row.but(output_file_id=output_file_id, error_file_id=error_file_id)
+        return row.but(stage=Stage.ENDED, ended_at=now, counts=counts, recount=Counts())
+
+    row = finish_step(service, batch, now, end)
     if row.ended_at:
         # The input stays only if a retry could need it. The sweeper erases whatever this misses.
         with tolerated("erase batch", batch=batch.id):

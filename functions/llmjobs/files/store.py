@@ -50,7 +50,7 @@ class File(Record):
         return f"{self.folder}content"
 
     @property
-    def next_duty(self) -> float | None:
+    def overdue_at(self) -> float | None:
         return self.expires_at if self.state == "ready" else self.erase_at
 
     @property

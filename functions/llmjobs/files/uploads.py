@@ -48,7 +48,7 @@ class Upload(Record):
         return self.created_at + limits.UPLOAD_SECONDS
 
     @property
-    def next_duty(self) -> float | None:
+    def overdue_at(self) -> float | None:
         """Once no link can write to its folder any more."""
         return None if self.swept else self.expires_at + LINK_SECONDS
 

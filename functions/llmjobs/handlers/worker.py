@@ -2,13 +2,12 @@ import random
 from functools import partial
 
 from llmjobs.aws import layout
-from llmjobs.aws.consumer import Consumer, Refill
-from llmjobs.batches.model import Batch
-from llmjobs.batches.steps import take_step
+from llmjobs.aws.consumer import Consumer, Handler, Refill
 from llmjobs.handlers.invocation import Event, entry_point
-from llmjobs.jobs.model import LEASE_MARGIN, Job
-from llmjobs.jobs.runner import ByteBudget, run_job
+from llmjobs.jobs.byte_budget import ByteBudget
+from llmjobs.jobs.model import LEASE_MARGIN
 from llmjobs.service import Service
+from llmjobs.upkeep.kinds import KINDS
 from llmjobs.upkeep.probe import Probe, take_probe
 
 # A random span, so that workers do not all drain together. The longest call still fits after it.
@@ -25,7 +24,9 @@ def work(service: Service, event: Event, return_by: float) -> Event:
     if settings.refill and not alone:
         until = min(service.clock.now() + random.uniform(*_REFILL_SECONDS), return_by - LAST_CALL_SECONDS)
         refill = Refill(settings.slots, until, _USUAL_LEASE, service.shared(ByteBudget).has_room)
-    handlers = {Job.kind: partial(run_job, service, return_by), Batch.kind: partial(take_step, service)}
+    handlers: dict[str, Handler] = {
+        name: partial(kind.step, service, return_by) for name, kind in KINDS.items() if kind.step
+    }
     queue = solo if alone else service.queue(layout.JOBS)
     handlers[Probe.kind] = partial(take_probe, service, queue, [record["messageId"] for record in event["Records"]])
     consumer = Consumer(queue, service.clock, handlers, refill)

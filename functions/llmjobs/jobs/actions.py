@@ -12,8 +12,9 @@ from llmjobs.jobs.caps import check_caps
 from llmjobs.jobs.drafts import Draft, draft_job
 from llmjobs.jobs.model import Job
 from llmjobs.jobs.schemas import JobRequest, Status
-from llmjobs.jobs.store import apply, load_job, prompt
+from llmjobs.jobs.store import apply, load_job
 from llmjobs.service import Service
+from llmjobs.stepper import send_steps
 from llmjobs.telemetry import log, tolerated
 from llmjobs.tenants.store import settings_of
 from llmjobs.webhooks.guard import check_at_submit
@@ -31,12 +32,14 @@ def submit(
     def make(receipt: Receipt | None) -> Job:
         tenant = settings_of(service, tenant_name)
         draft = draft_job(service, tenant, request, new_id("job", service.clock.now()))
-        if draft.job.webhook_url:
-            check_at_submit(service, draft.job.webhook_url, "webhook_url" if request.webhook_url else "callback_url")
+        if draft.job.spec.webhook_url:
+            check_at_submit(
+                service, draft.job.spec.webhook_url, "webhook_url" if request.webhook_url else "callback_url"
+            )
         check_caps(service, tenant)
-        job = write_job(service, Draft(draft.job.but(is_response=as_response), draft.payload), receipt)
+        job = write_job(service, draft.with_spec(draft.job.spec.but(is_response=as_response)), receipt)
         # From here the answer is 202 whatever happens, because a client would repeat the request after a 5xx.
-        prompt(service, job)
+        send_steps(service, [job])
         return job
 
     def find(job_id: str) -> Job | None:
@@ -58,7 +61,7 @@ def write_job(service: Service, draft: Draft, receipt: Receipt | None = None) ->
         if job.has_objects and stale.key != job.key:
             bodies.erase_objects(service, job.id)
         raise
-    log("job.queued", job=job.id, tenant=job.tenant, run=job.run)
+    log("job.queued", job=job.id, tenant=job.tenant, run=job.run.number)
     return job
 
 
@@ -92,7 +95,7 @@ def cancel(service: Service, job: Job) -> Job:
 
 
 def retry(service: Service, job: Job) -> Job:
-    now, run = service.clock.now(), job.run
+    now, run = service.clock.now(), job.run.number
     again = transitions.retry(job, run=run, now=now)
     if again is job:
         raise Conflict(

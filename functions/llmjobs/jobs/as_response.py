@@ -23,6 +23,6 @@ def status_of(job: Job) -> ResponseStatus:
         # A refusal fails a job, but to OpenAI it is a completed response with a refusal part.
         if answered.outcome.repeatable:
             return "completed"
-    if job.status is Status.QUEUED and job.started_at:
+    if job.status is Status.QUEUED and job.run.started_at:
         return "in_progress"  # Between attempts. A response never goes back to queued.
     return job.status.value

@@ -1,6 +1,6 @@
 """Requests and answers: opaque JSON text, kept beside the job's row when small and in S3 when not."""
 
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from llmjobs import limits
 from llmjobs.aws.records import Key, Record
@@ -23,6 +23,12 @@ class Body(Record):
     text: str | None = None
     # An answer carries its verdict, so that anyone can finish the job if its worker dies before it does.
     outcome: Outcome | None = None
+    # The verdict stands only once the answer has been held against its request. The job's attempt says if it did.
+    unchecked: bool = False
+
+    @property
+    def format(self) -> int:
+        return 2 if self.unchecked else 1
 
     @property
     def key(self) -> Key:
@@ -33,6 +39,12 @@ class Body(Record):
         return self.keep_until
 
 
+class Answer(NamedTuple):
+    content: bytes
+    outcome: Outcome
+    unchecked: bool
+
+
 def answer_name(attempt: int) -> str:
     return f"answer-{attempt}"
 
@@ -41,9 +53,9 @@ def object_key(job_id: str, name: str) -> str:
     return f"jobs/{job_id}/{name}.json"
 
 
-def _row(job: Job, name: str, content: bytes, outcome: Outcome | None = None) -> Body:
+def _row(job: Job, name: str, content: bytes) -> Body:
     text = content.decode() if len(content) <= ROW_BYTES else None
-    return Body(job_id=job.id, name=name, keep_until=job.keep_until, text=text, outcome=outcome)
+    return Body(job_id=job.id, name=name, keep_until=job.keep_until, text=text)
 
 
 def stage_request(service: Service, job: Job, content: bytes) -> Body:
@@ -54,11 +66,23 @@ def stage_request(service: Service, job: Job, content: bytes) -> Body:
     return row
 
 
-def store_answer(service: Service, job: Job, attempt: int, outcome: Outcome, content: bytes) -> None:
+def store_answer(service: Service, job: Job, attempt: int, answer: Answer) -> None:
     # The row goes first: an object without one would never be found, and its answer would be bought again.
-    row = service.table.put(_row(job, answer_name(attempt), content, outcome))
+    row = _row(job, answer_name(attempt), answer.content).but(outcome=answer.outcome, unchecked=answer.unchecked)
+    service.table.put(row)
     if row.text is None:
-        service.bucket.put(object_key(job.id, row.name), content)
+        service.bucket.put(object_key(job.id, row.name), answer.content)
+
+
+def recover_answer(service: Service, job: Job, attempt: int) -> Answer | None:
+    """What an attempt stored, if it stored it whole. One from an earlier run is kept as long as this run's would be."""
+    row = find_body(service, job.id, answer_name(attempt))
+    if not (row and row.outcome and (content := content_of(service, row))):
+        return None
+    answer = Answer(content, row.outcome, row.unchecked)
+    if row.keep_until < job.keep_until:
+        store_answer(service, job, attempt, answer)
+    return answer
 
 
 def find_body(service: Service, job_id: str, name: str) -> Body | None:
@@ -78,8 +102,8 @@ def content_of(service: Service, body: Body | None) -> bytes | None:
     return service.bucket.get(object_key(body.job_id, body.name)) if body.text is None else body.text.encode()
 
 
-def read_request(service: Service, job_id: str) -> bytes | None:
-    return content_of(service, find_body(service, job_id, REQUEST))
+def read_request(service: Service, job_id: str, row: Body | None = None) -> bytes | None:
+    return content_of(service, row or find_body(service, job_id, REQUEST))
 
 
 def read_answer(service: Service, job_id: str, attempt: int) -> bytes | None:

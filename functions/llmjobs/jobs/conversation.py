@@ -24,7 +24,12 @@ def with_earlier_turns(service: Service, tenant: str, payload: dict[str, Any]) -
     if not isinstance(previous_id, str) or not 0 < len(previous_id) <= 100:
         return payload, 0
     job = load_job(service, job_id_of(previous_id))
-    if not job or job.tenant != tenant or job.endpoint != "/v1/responses" or not job.is_visible(service.clock.now()):
+    if (
+        not job
+        or job.tenant != tenant
+        or job.spec.endpoint != "/v1/responses"
+        or not job.is_visible(service.clock.now())
+    ):
         return payload, 0
     has_answer = status_of(job) in ("completed", "incomplete")
     request = bodies.read_request(service, job.id)

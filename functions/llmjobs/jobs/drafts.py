@@ -9,7 +9,7 @@ from llmjobs.documents.checks import check_attached
 from llmjobs.errors import Forbidden, InvalidField
 from llmjobs.jobs.bodies import ROW_BYTES
 from llmjobs.jobs.conversation import with_earlier_turns
-from llmjobs.jobs.model import Job
+from llmjobs.jobs.model import Job, Size, Spec
 from llmjobs.jobs.schemas import JobRequest
 from llmjobs.protocols.payloads import estimate_tokens, expected_answer_bytes, wanted_json
 from llmjobs.protocols.references import stored_references
@@ -22,6 +22,9 @@ from llmjobs.tenants.store import Tenant, retention_seconds
 class Draft:
     job: Job
     payload: bytes
+
+    def with_spec(self, spec: Spec) -> "Draft":
+        return Draft(self.job.but(spec=spec), self.payload)
 
 
 class _NamedModel(Input):
@@ -71,24 +74,29 @@ def draft_job(service: Service, tenant: Tenant, request: JobRequest, job_id: str
         created_at=now,
         # Due at once, so that the usage of a job that ends soon is counted without moving it in the index.
         due_at=now,
-        endpoint=request.endpoint,
-        models=models,
-        routes=[model for model in models if model in service.config.routes],
-        previous_response_id=given["previous_response_id"] if copied else None,
-        stream=stream,
-        streaming_webhook=request.streaming_webhook,
-        wants_json=wanted is not None,
-        webhook_url=_webhook_url_of(request),
-        metadata=request.metadata,
-        timeout_seconds=request.timeout_seconds,
-        max_attempts=request.max_attempts,
-        expires_in_seconds=request.expires_in_seconds,
-        retention_seconds=retention_seconds(service, tenant),
-        request_bytes=len(content),
-        expected_answer_bytes=expected_answer_bytes(request.endpoint, payload),
-        tokens=tokens.likely,
-        least_tokens=tokens.least,
-        has_documents=bool(attached.paths),
+        spec=Spec(
+            endpoint=request.endpoint,
+            models=models,
+            routes=[model for model in models if model in service.config.routes],
+            priority=request.priority or tenant.default_priority,
+            previous_response_id=given["previous_response_id"] if copied else None,
+            stream=stream,
+            streaming_webhook=request.streaming_webhook,
+            wants_json=wanted is not None,
+            webhook_url=_webhook_url_of(request),
+            metadata=request.metadata,
+            timeout_seconds=request.timeout_seconds,
+            max_attempts=request.max_attempts,
+            expires_in_seconds=request.expires_in_seconds,
+            retention_seconds=retention_seconds(service, tenant),
+        ),
+        size=Size(
+            request_bytes=len(content),
+            expected_answer_bytes=expected_answer_bytes(request.endpoint, payload),
+            tokens=tokens.likely,
+            least_tokens=tokens.least,
+            has_documents=bool(attached.paths),
+        ),
         has_objects=len(content) > ROW_BYTES or attached.has_inline,
     )
     return Draft(job, content)

@@ -10,7 +10,7 @@ from llmjobs.webhooks.deliveries import Delivery, Event, plan_deliveries
 
 
 def deliveries_for(service: Service, before: Job, after: Job) -> list[Delivery]:
-    if after.deleted_at or after.batch_id:
+    if after.deleted_at or after.parent:
         return []
     if after.status.is_final and not before.status.is_final:
         kind, sequence = f"job.{after.status}", after.final_sequence
@@ -28,10 +28,10 @@ def deliveries_for(service: Service, before: Job, after: Job) -> list[Delivery]:
         data=lambda: summary(after).model_dump(mode="json"),
         answer=after.answer_ref,
     )
-    deliveries = plan_deliveries(service, event, after.webhook_url, since=after.run_started_at)
-    if after.is_response and after.status.is_final:
+    deliveries = plan_deliveries(service, event, after.spec.webhook_url, since=after.run_started_at)
+    if after.spec.is_response and after.status.is_final:
         status = status_of(after)
-        data = {"id": response_id_of(after.id), "status": status, "metadata": after.metadata}
+        data = {"id": response_id_of(after.id), "status": status, "metadata": after.spec.metadata}
         event = replace(event, type=f"response.{status}", data=lambda: data, answer=None)
         deliveries += plan_deliveries(service, event, None, since=after.run_started_at)
     return deliveries

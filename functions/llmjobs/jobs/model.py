@@ -1,15 +1,17 @@
-"""The job's row."""
+"""The job: what was asked for, where it stands, and what has come of it."""
 
 from typing import Any, ClassVar
 
 from llmjobs import limits
 from llmjobs.aws import layout
-from llmjobs.aws.queues import MESSAGE_GRACE, Message, Outgoing
-from llmjobs.aws.records import Key, Listing, Record, Stored
+from llmjobs.aws.records import Key, Listing, Stored
 from llmjobs.config import Config, Target
+from llmjobs.jobs import flat_row
+from llmjobs.jobs.phases import Ended, Held, Parked, Phase, Ready
 from llmjobs.jobs.schemas import Endpoint, Status
 from llmjobs.outcome import AnswerRef, Outcome, Verdict
-from llmjobs.pacing.admission import Booking
+from llmjobs.shapes import Priority
+from llmjobs.stepper import Stepped
 from llmjobs.tally import Tally
 from llmjobs.tenants.usage import Charge
 
@@ -19,6 +21,72 @@ UNFINISHED = "unfinished"
 STATES = (UNFINISHED, Status.COMPLETED, Status.FAILED, Status.CANCELLED)
 
 
+class Spec(Stored):
+    """What the caller asked for."""
+
+    endpoint: Endpoint = "/v1/chat/completions"
+    # The model, and then its fallbacks.
+    models: list[str]
+    # The models that were routes at submit. A worker from an older deployment may not know them yet.
+    routes: list[str] = []
+    priority: Priority = "normal"
+    stream: bool = False
+    streaming_webhook: bool = False
+    wants_json: bool = False
+    webhook_url: str | None = None
+    metadata: dict[str, Any] = {}
+    # Its name within its parent.
+    custom_id: str | None = None
+    # Made through /v1/responses, so it has response events too.
+    is_response: bool = False
+    previous_response_id: str | None = None
+    timeout_seconds: int = 300
+    max_attempts: int = 6
+    expires_in_seconds: int = limits.DAY
+    retention_seconds: int = 30 * limits.DAY
+
+
+class Size(Stored):
+    """What the call takes of a worker's memory and of a provider's token limit."""
+
+    request_bytes: int
+    expected_answer_bytes: int = 0
+    tokens: int
+    # Low enough that a job is never refused on a mere overestimate.
+    least_tokens: int
+    has_documents: bool = False
+    # What its documents add to the request. None until a worker has read them and added their tokens.
+    document_bytes: int | None = None
+
+    @property
+    def has_unread_documents(self) -> bool:
+        return self.has_documents and self.document_bytes is None
+
+
+class TargetState(Stored):
+    """How this run has fared on one target."""
+
+    # Attempts spent, and refusals that spent none.
+    spent: int = 0
+    refused: int = 0
+    busy_until: float = 0
+    given_up: bool = False
+
+
+class Run(Stored):
+    """From the submit, or a retry, to the next end."""
+
+    number: int = 1
+    retried_at: float | None = None
+    started_at: float | None = None
+    targets: dict[str, TargetState] = {}
+    deaths: int = 0
+    invalid_answers: int = 0
+
+    def on(self, target: Target) -> TargetState:
+        return self.targets.get(target.key) or TargetState()
+
+
 class Attempt(Stored):
     number: int
     provider: str
@@ -26,6 +94,7 @@ class Attempt(Stored):
     started_at: float
     ended_at: float | None = None
     outcome: Outcome = Outcome(verdict=Verdict.RUNNING)
+    # Above 1 when a busy provider's refusals are folded into one entry.
     calls: int = 1
 
     @property
@@ -33,17 +102,8 @@ class Attempt(Stored):
         return Target(provider=self.provider, model=self.model)
 
 
-class Standing(Stored):
-    """How this run has fared on one target."""
-
-    spent: int = 0
-    refused: int = 0
-    busy_until: float = 0
-    given_up: bool = False
-
-
 class Ending(Stored):
-    """How a run ended, for the overview. A retry may clear the job's own fields before the sweeper comes."""
+    """How a run ended, for the overview. A retry may start another before the sweeper comes."""
 
     at: int
     status: Status
@@ -51,99 +111,128 @@ class Ending(Stored):
     waited: float = 0
 
 
-class Job(Record):
+class Job(Stepped):
     kind: ClassVar[str] = "job"
 
     id: str
-    tenant: str
     created_at: float
+    # The id of the batch or workflow that made it, which has the events in its place.
+    parent: str | None = None
+    spec: Spec
+    size: Size
+    run: Run = Run()
+    phase: Phase = Ready()
 
-    # What was asked for.
-    endpoint: Endpoint = "/v1/chat/completions"
-    models: list[str]
-    # The models that were routes at submit. A worker from an older deployment may not know them yet.
-    routes: list[str] = []
-    stream: bool = False
-    streaming_webhook: bool = False
-    wants_json: bool = False
-    webhook_url: str | None = None
-    metadata: dict[str, Any] = {}
-    batch_id: str | None = None
-    # Made through /v1/responses, so it has response events too.
-    is_response: bool = False
-    previous_response_id: str | None = None
-    custom_id: str | None = None
-    timeout_seconds: int = 300
-    max_attempts: int = 6
-    expires_in_seconds: int = limits.DAY
-    retention_seconds: int = 30 * limits.DAY
-    request_bytes: int
-    expected_answer_bytes: int = 0
-    tokens: int
-    least_tokens: int
-    has_documents: bool = False
-    # What its documents add to the request. None until a worker has read them and added their tokens.
-    document_bytes: int | None = None
-
-    # The present run. `retry` starts another.
-    status: Status = Status.QUEUED
-    run: int = 1
-    retried_at: float | None = None
-    started_at: float | None = None
-    ended_at: float | None = None
-    standings: dict[str, Standing] = {}
-    deaths: int = 0
-    invalid_answers: int = 0
-
-    # While queued.
-    seq: int = 0
-    not_before: float | None = None
-    waiting_for: str | None = None
-    refusals: int = 0
-    booking: Booking | None = None
-    recheck_at: float = 0
-
-    # While a worker holds it.
-    owner: str | None = None
-    lease_until: float = 0
-
-    # What came of it.
+    # The latest attempts, over all runs.
     attempts: list[Attempt] = []
     attempts_made: int = 0
-    answer: int | None = None
-    error: Outcome | None = None
     notes: list[str] = []
     announced_streaming: bool = False
+
     usage: Tally = Tally()
+    # What the sweeper has yet to move into the totals.
     uncounted: list[Charge] = []
     uncounted_endings: list[Ending] = []
+
     has_objects: bool = False
     deleted_at: float | None = None
     # When what was stored beside a deleted job must be erased once more.
     erase_at: float | None = None
 
+    # Where it stands
+
     @property
-    def key(self) -> Key:
-        return job_key(self.id)
+    def status(self) -> Status:
+        if isinstance(self.phase, Ended):
+            return self.phase.status
+        return Status.QUEUED if isinstance(self.phase, Ready | Parked) else Status.IN_PROGRESS
+
+    def is_ready(self, seq: int) -> bool:
+        """Whether the message numbered `seq` may start it."""
+        return isinstance(self.phase, Ready) and self.seq == seq
+
+    def is_held(self, now: float) -> bool:
+        return isinstance(self.phase, Held) and self.phase.lease_until > now
+
+    @property
+    def owner(self) -> str | None:
+        return self.phase.owner if isinstance(self.phase, Held) else None
+
+    @property
+    def lease_until(self) -> float:
+        return self.phase.lease_until if isinstance(self.phase, Held | Ended) else 0
+
+    @property
+    def waiting_for(self) -> str | None:
+        return self.phase.waiting_for if isinstance(self.phase, Ready | Parked) else None
+
+    @property
+    def batch_id(self) -> str | None:
+        return self.parent if self.parent and self.parent.startswith("batch_") else None
+
+    @property
+    def has_documents(self) -> bool:
+        return self.size.has_documents
+
+    def targets(self, config: Config) -> list[Target]:
+        return list(dict.fromkeys(target for model in self.spec.models for target in config.targets(model)))
+
+    def with_notes(self, notes: list[str]) -> "Job":
+        new = [note for note in dict.fromkeys(notes) if note not in self.notes]
+        return self.but(notes=[*self.notes, *new]) if new and not self.deleted_at else self
+
+    # What came of it
+
+    @property
+    def ended_at(self) -> float | None:
+        return self.phase.ended_at if isinstance(self.phase, Ended) else None
+
+    @property
+    def error(self) -> Outcome | None:
+        return self.phase.error if isinstance(self.phase, Ended) else None
+
+    @property
+    def answer(self) -> int | None:
+        return self.phase.answer if isinstance(self.phase, Ended) else None
+
+    @property
+    def answer_ref(self) -> AnswerRef | None:
+        if (attempt := self.attempt(self.answer)) is None:
+            return None
+        return AnswerRef(
+            job_id=self.id,
+            attempt=attempt.number,
+            size=attempt.outcome.answer_bytes or 0,
+            endpoint=self.spec.endpoint,
+            has_json=self.spec.wants_json and self.status is Status.COMPLETED,
+        )
+
+    def attempt(self, number: int | None) -> Attempt | None:
+        return next((attempt for attempt in self.attempts if attempt.number == number), None)
+
+    @property
+    def final_sequence(self) -> int:
+        """The place of this run's final event among the job's events."""
+        return 2 * self.run.number
+
+    @property
+    def needs_counting(self) -> bool:
+        return bool(self.uncounted or self.uncounted_endings)
+
+    # Its times
 
     @property
     def run_started_at(self) -> float:
-        return self.retried_at or self.created_at
+        return self.run.retried_at or self.created_at
 
     @property
     def expires_at(self) -> float:
-        return self.run_started_at + self.expires_in_seconds
-
-    @property
-    def ready_at(self) -> float:
-        return self.not_before or self.run_started_at
+        return self.run_started_at + self.spec.expires_in_seconds
 
     @property
     def keep_until(self) -> float:
         """For an unfinished job, the latest that this can turn out to be, but for a late sweeper."""
-        if self.ended_at:
-            return self.ended_at + self.retention_seconds
-        return self.expires_at + limits.HOUR + self.retention_seconds
+        return (self.ended_at or self.expires_at + limits.HOUR) + self.spec.retention_seconds
 
     @property
     def gone_at(self) -> float:
@@ -152,66 +241,66 @@ class Job(Record):
     def is_visible(self, now: float) -> bool:
         return not self.deleted_at and not (self.status.is_final and self.keep_until <= now)
 
+    # For the stepper and the sweeper
+
+    @property
+    def step_at(self) -> float | None:
+        return (self.phase.not_before or self.run_started_at) if isinstance(self.phase, Ready) else None
+
     @property
     def runs_alone(self) -> bool:
-        return self.deaths >= 2
+        return self.run.deaths >= 2
 
     @property
     def lane(self) -> str:
-        return f"{self.tenant}/batches" if self.batch_id else self.tenant
+        return f"{self.tenant}/batches" if self.parent else self.tenant
 
     @property
     def queue(self) -> layout.QueueSpec:
         return layout.SOLO_JOBS if self.runs_alone else layout.JOBS
 
-    def outgoing(self, now: float) -> Outgoing:
-        return Outgoing(Message(kind=self.kind, key=self.key, seq=self.seq), self.lane, self.ready_at - now)
-
     @property
     def overdue_at(self) -> float | None:
-        """When the sweeper must step in, if nothing else has."""
-        if self.status is Status.QUEUED:
-            return min(self.expires_at, max(self.ready_at + MESSAGE_GRACE, self.recheck_at))
-        if self.status is Status.IN_PROGRESS:
-            return self.lease_until
+        if isinstance(self.phase, Held):
+            return self.phase.lease_until
+        if not isinstance(self.phase, Ended):
+            return min(self.expires_at, super().overdue_at or self.expires_at)
         if self.deleted_at:
             return self.erase_at
         return self.keep_until if self.has_objects else None
-
-    @property
-    def needs_counting(self) -> bool:
-        return bool(self.uncounted or self.uncounted_endings)
 
     @property
     def next_duty(self) -> float | None:
         return self.created_at if self.needs_counting else self.overdue_at
 
     @property
+    def parked_under(self) -> str | None:
+        return self.phase.cause if isinstance(self.phase, Parked) else None
+
+    # As a row
+
+    @property
+    def key(self) -> Key:
+        return job_key(self.id)
+
+    @property
     def listing(self) -> Listing | None:
         return None if self.deleted_at else Listing(self.id, self.tenant, state_of(self.status))
 
     @property
-    def final_sequence(self) -> int:
-        """The place of this run's final event among the job's events."""
-        return 2 * self.run
+    def format(self) -> int:
+        is_new = isinstance(self.phase, Parked) or self.parent != self.batch_id
+        return 2 if is_new else 1
 
-    @property
-    def answer_ref(self) -> AnswerRef | None:
-        attempt = self.attempt(self.answer)
-        if attempt is None:
-            return None
-        has_json = self.wants_json and self.status is Status.COMPLETED
-        size = attempt.outcome.answer_bytes or 0
-        return AnswerRef(job_id=self.id, attempt=attempt.number, size=size, endpoint=self.endpoint, has_json=has_json)
+    def document(self) -> str:
+        return flat_row.flatten(self.model_dump(exclude_defaults=True), self.status)
 
-    def attempt(self, number: int | None) -> Attempt | None:
-        return next((attempt for attempt in self.attempts if attempt.number == number), None)
+    @classmethod
+    def fields_in(cls, document: dict[str, Any]) -> dict[str, Any]:
+        return flat_row.group(document, _GROUPS)
 
-    def targets(self, config: Config) -> list[Target]:
-        return list(dict.fromkeys(target for model in self.models for target in config.targets(model)))
 
-    def standing(self, target: Target) -> Standing:
-        return self.standings.get(target.key) or Standing()
+_GROUPS = {"spec": tuple(Spec.model_fields), "size": tuple(Size.model_fields), "run": tuple(Run.model_fields)}
 
 
 def job_key(job_id: str) -> Key:

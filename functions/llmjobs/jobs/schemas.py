@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from llmjobs import limits
-from llmjobs.shapes import Identifier, Input, ModelName, Output, Url, Usage
+from llmjobs.shapes import Identifier, Input, ModelName, Output, Priority, Url, Usage
 
 Endpoint = Literal["/v1/chat/completions", "/v1/responses", "/v1/embeddings"]
 
@@ -33,6 +33,7 @@ class JobRequest(Input):
     callback_url: Url | None = Field(None, description="Another name for `webhook_url`.")
     idempotency_key: Annotated[str, Field(min_length=1, max_length=limits.IDEMPOTENCY_KEY_CHARS)] | None = None
     metadata: dict[str, Any] = {}
+    priority: Priority | None = Field(None, description="By default, the tenant's `default_priority`.")
     stream: bool = False
     streaming_webhook: bool = Field(False, description="Send one `job.streaming` event when the first text is ready.")
     fallback_models: Annotated[list[ModelName], Field(max_length=limits.FALLBACK_MODELS)] = []
@@ -78,6 +79,7 @@ class JobView(Output):
     tenant: str
     endpoint: Endpoint
     model: str
+    priority: Priority = "normal"
     batch_id: str | None
     custom_id: str | None = Field(None, description="Which line of its batch this is.")
     result: dict[str, Any] | None = Field(None, description="The provider's body, unchanged. Lists leave it out.")

@@ -1,17 +1,27 @@
-"""Applying a transition: one conditional write, with its events, and then the messages that make it prompt."""
+"""Applying a transition: one conditional write, with its events, and then the messages that it calls for."""
 
+import random
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from llmjobs.aws.records import Record
+from llmjobs.aws.table import Stale
 from llmjobs.errors import NotFound
+from llmjobs.jobs import transitions
+from llmjobs.jobs.bodies import ROW_BYTES
 from llmjobs.jobs.events import deliveries_for
 from llmjobs.jobs.model import Job, job_key
 from llmjobs.jobs.schemas import Status
-from llmjobs.outcome import RATE_LIMITED
+from llmjobs.outcome import RATE_LIMITED, Outcome
 from llmjobs.service import Service
-from llmjobs.telemetry import log, tolerated
+from llmjobs.stepper import advance, send_steps
+from llmjobs.telemetry import log
 from llmjobs.tenants.keys import ApiKey
-from llmjobs.webhooks.deliveries import Delivery, prompt_delivery
+
+Transition = Callable[[Job], Job]
+Apply = Callable[[Job, Transition], Job]
+# A transaction takes 100 rows and 4 MB, and a job's row may have 16 KB of metadata and as much of attempts.
+_JOBS_PER_TRANSACTION = 50
 
 
 def load_job(service: Service, job_id: str) -> Job | None:
@@ -26,28 +36,53 @@ def find_job(service: Service, caller: ApiKey, job_id: str) -> Job:
     return job
 
 
-def apply(service: Service, job: Job, transition: Callable[[Job], Job], *, also: Sequence[Record] = ()) -> Job:
+def apply(service: Service, job: Job, transition: Transition, *, also: Sequence[Record] = ()) -> Job:
     """Returns the job as it now stands. `also` is written in the same transaction, if the transition applies."""
-    deliveries: list[Delivery] = []
-
-    def companions(before: Job, after: Job) -> list[Record]:
-        deliveries[:] = deliveries_for(service, before, after)
-        return [*deliveries, *also]
-
-    before, after = service.table.change(job, transition, companions)
+    before, after = advance(service, job, transition, lambda was, now: [*deliveries_for(service, was, now), *also])
     if after is not before:
         _log_transition(before, after)
-        if after.status is Status.QUEUED and after.seq != before.seq:
-            prompt(service, after)
-        for delivery in deliveries:
-            prompt_delivery(service, delivery)
     return after
 
 
-def prompt(service: Service, job: Job) -> None:
-    """If this send fails, the sweeper makes it."""
-    with tolerated("send job", job=job.id):
-        service.queue(job.queue).send(job.outgoing(service.clock.now()))
+def apply_to_all(service: Service, jobs: Sequence[Job], transition: Transition) -> list[Job]:
+    """Like `apply` for each, in a fraction of the requests. A job whose row has gone is left out."""
+    result: list[Job] = []
+    for start in range(0, len(jobs), _JOBS_PER_TRANSACTION):
+        some = jobs[start : start + _JOBS_PER_TRANSACTION]
+        pairs = [(job, transition(job)) for job in some]
+        if not any(deliveries_for(service, before, after) for before, after in pairs):
+            with suppress(Stale):
+                result += commit_together(service, pairs)
+                continue
+        for job in some:
+            with suppress(Stale):
+                result.append(apply(service, job, transition))
+    return result
+
+
+def commit_together(service: Service, pairs: Sequence[tuple[Job, Job]], *others: Record) -> list[Job]:
+    """Write jobs, each given before and after a transition that has no event, and `others`: all or none.
+
+    Raises Stale if any has changed since it was read. Returns the jobs as they now stand.
+    """
+    changed = [(before, after) for before, after in pairs if after is not before]
+    records = [*(after for _, after in changed), *others]
+    written = {each.id: each for each in service.table.commit_all(records) if isinstance(each, Job)}
+    for before, after in changed:
+        _log_transition(before, after)
+    send_steps(service, [after for before, after in changed if after.seq != before.seq])
+    return [written.get(job.id, job) for job, _ in pairs]
+
+
+def record_outcome(service: Service, job: Job, attempt: int, outcome: Outcome) -> Job:
+    def settle(job: Job) -> Job:
+        settled = transitions.settle(
+            job, attempt, outcome, job.targets(service.config), now=service.clock.now(), jitter=random.random()
+        )
+        in_bucket = (outcome.answer_bytes or 0) > ROW_BYTES
+        return settled.but(has_objects=True) if in_bucket and settled is not job else settled
+
+    return apply(service, job, settle)
 
 
 def _log_transition(before: Job, after: Job) -> None:
@@ -55,8 +90,8 @@ def _log_transition(before: Job, after: Job) -> None:
         return
     metrics: dict[str, float] = {}
     fields: dict[str, object] = {"waiting_for": after.waiting_for} if after.waiting_for else {}
-    if after.started_at and not before.started_at:
-        metrics["QueueSeconds"] = round(after.started_at - after.run_started_at, 3)
+    if after.run.started_at and not before.run.started_at:
+        metrics["QueueSeconds"] = round(after.run.started_at - after.run_started_at, 3)
     if before.status is Status.IN_PROGRESS and (attempt := after.attempt(before.attempts_made)) and attempt.ended_at:
         outcome = attempt.outcome
         fields |= {"provider": attempt.provider, "outcome": outcome.verdict, "status_code": outcome.status_code}
@@ -73,4 +108,4 @@ def _log_transition(before: Job, after: Job) -> None:
     if after.error:
         fields["code"] = after.error.code
     event = "job.deleted" if after.deleted_at else f"job.{after.status}"
-    log(event, metrics, job=after.id, tenant=after.tenant, run=after.run, **fields)
+    log(event, metrics, job=after.id, tenant=after.tenant, run=after.run.number, **fields)

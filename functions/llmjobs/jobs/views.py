@@ -7,7 +7,7 @@ from typing import Any
 from llmjobs import jsontext, limits
 from llmjobs.jobs import bodies
 from llmjobs.jobs.model import Attempt, Job
-from llmjobs.jobs.schemas import AttemptView, JobError, JobView, Status, Waiting, WebhookState
+from llmjobs.jobs.schemas import AttemptView, JobError, JobView, Waiting, WebhookState
 from llmjobs.outcome import AnswerRef, Outcome
 from llmjobs.protocols.answers import choices_in, json_in
 from llmjobs.service import Service
@@ -22,33 +22,38 @@ _REPLY_BYTES = 4200 * limits.KB
 def summary(job: Job, delivery: Delivery | None = None) -> JobView:
     """The job without its answer."""
     answered = job.attempt(job.answer)
-    waiting = Waiting(reason=job.waiting_for, until=math.ceil(job.ready_at)) if job.waiting_for else None
-    webhook = job.webhook_url and WebhookState(status=delivery.status if delivery else "pending", url=job.webhook_url)
+    waiting = (
+        Waiting(reason=job.waiting_for, until=math.ceil(job.step_at or job.expires_at)) if job.waiting_for else None
+    )
+    webhook = job.spec.webhook_url and WebhookState(
+        status=delivery.status if delivery else "pending", url=job.spec.webhook_url
+    )
     return JobView(
         id=job.id,
         status=job.status,
         tenant=job.tenant,
-        endpoint=job.endpoint,
-        model=job.models[0],
+        endpoint=job.spec.endpoint,
+        model=job.spec.models[0],
+        priority=job.spec.priority,
         batch_id=job.batch_id,
-        custom_id=job.custom_id,
+        custom_id=job.spec.custom_id,
         finish_reason=answered.outcome.finish_reason if answered else None,
         error=_error(job.error),
         attempts=[_attempt(attempt) for attempt in job.attempts],
-        waiting=waiting if job.status is Status.QUEUED else None,
+        waiting=waiting,
         usage=Usage.model_validate(job.usage.figures()),
         webhook=webhook or None,
-        metadata=job.metadata,
+        metadata=job.spec.metadata,
         notes=job.notes,
         created_at=int(job.created_at),
-        started_at=whole_seconds(job.started_at),
+        started_at=whole_seconds(job.run.started_at),
         ended_at=whole_seconds(job.ended_at),
         expires_at=int(job.expires_at),
     )
 
 
 def summaries(service: Service, jobs: list[Job]) -> list[JobView]:
-    keys = [delivery_key(job.id, job.final_sequence, OWN_URL) for job in jobs if job.webhook_url and job.ended_at]
+    keys = [delivery_key(job.id, job.final_sequence, OWN_URL) for job in jobs if job.spec.webhook_url and job.ended_at]
     deliveries = {delivery.source: delivery for delivery in service.table.get_many(Delivery, keys)}
     return [summary(job, deliveries.get(job.id)) for job in jobs]
 

@@ -32,7 +32,7 @@ class Watch:
 
     @property
     def streams(self) -> int:
-        return sum(job.stream for job in list(self._watched.values()))
+        return sum(job.spec.stream for job in list(self._watched.values()))
 
     def is_unwanted(self, job: Job) -> bool:
         if self._service.clock.now() >= self._next_look and self._looking.acquire(blocking=False):

@@ -46,15 +46,15 @@ def response_view(job: Job, request: dict[str, Any], answer: dict[str, Any]) -> 
         "job_id": job.id,
         "status": status,
         "background": True,
-        "model": str(answer.get("model") or job.models[0]),
+        "model": str(answer.get("model") or job.spec.models[0]),
         "created_at": int(job.created_at),
         "completed_at": whole_seconds(job.ended_at) if status == "completed" else None,
         "output": [_item(job, index, item) for index, item in enumerate(objects(answer.get("output")))],
         "error": _error(job, job.error) if job.error and status == "failed" else None,
         "incomplete_details": {"reason": reason} if status == "incomplete" else None,
         "usage": _usage(answer, answered.outcome.tally) if answer and answered else None,
-        "metadata": job.metadata,
-        "previous_response_id": job.previous_response_id,
+        "metadata": job.spec.metadata,
+        "previous_response_id": job.spec.previous_response_id,
     }
     return ResponseView.model_validate(answer | settings | ours)
 
@@ -77,7 +77,7 @@ def _part(job: Job, part: dict[str, Any]) -> dict[str, Any]:
     text = str(part.get("text") or "")
     lists = {name: part.get(name) or [] for name in ("annotations", "logprobs")}
     # The SDK parses this text itself, and would trip over a code fence.
-    return part | lists | {"text": unfenced(text) if job.wants_json else text}
+    return part | lists | {"text": unfenced(text) if job.spec.wants_json else text}
 
 
 def _error(job: Job, error: Outcome) -> dict[str, str]:

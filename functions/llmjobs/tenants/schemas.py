@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from llmjobs import limits
-from llmjobs.shapes import Input, ModelName, Output, TenantName, Usage
+from llmjobs.shapes import Input, ModelName, Output, Priority, TenantName, Usage
 
 
 class TenantSettings(Input):
@@ -16,6 +16,7 @@ class TenantSettings(Input):
     max_in_flight: Annotated[int, Field(ge=1, le=limits.CALLS_IN_FLIGHT)] | None = None
     monthly_budget_usd: Annotated[float, Field(ge=0, le=10**9)] | None = None
     retention_days: Annotated[int, Field(ge=1, le=limits.RETENTION_DAYS)] | None = None
+    default_priority: Priority = "normal"
 
 
 class NewTenant(TenantSettings):
@@ -32,6 +33,7 @@ class TenantView(Output):
     max_in_flight: int | None
     monthly_budget_usd: float | None
     retention_days: int | None
+    default_priority: Priority = "normal"
     spent_this_month_usd: Annotated[float, Field(description="What counts against the budget: priced calls only.")]
 
 

@@ -7,6 +7,7 @@ from llmjobs import limits
 from llmjobs.aws.records import Key, Record
 from llmjobs.cache import Cache
 from llmjobs.service import Service
+from llmjobs.shapes import Priority
 
 SETTINGS_SECONDS = 2
 _PARTITION = "tenants"
@@ -23,6 +24,7 @@ class Tenant(Record):
     max_in_flight: int | None = None
     monthly_budget_usd: float | None = None
     retention_days: int | None = None
+    default_priority: Priority = "normal"
 
     @property
     def key(self) -> Key:

@@ -50,7 +50,9 @@ def _count(service: Service, jobs: list[Job], additions: list[DailyUsage | Activ
     for each in additions:
         total: Any = totals.get(each.key) or service.table.load(type(each), stored.get(each.key))
         totals[each.key] = total + each if total else each
+    # A job that is on its way will soon be written again, so its place in the `due` index is left as it is.
     counted = [
-        job.but(uncounted=[], uncounted_endings=[], due_at=None if job.status.is_final else job.due_at) for job in jobs
+        job.but(uncounted=[], uncounted_endings=[], due_at=None if job.ended_at or job.parked_under else job.due_at)
+        for job in jobs
     ]
     service.table.commit(*counted, *totals.values())

@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from llmjobs.shapes import Output
-
-Action = Literal["sent_again", "job_failed", "obsolete", "held"]
+from llmjobs.stepper import DeadLetterAction
 
 
 class DeadLetterView(Output):
@@ -15,6 +14,6 @@ class DeadLetterView(Output):
     queue: str
     source_id: Annotated[str | None, Field(description="The job or batch that the message was about.")]
     body: str
-    action: Annotated[Action, Field(description="What the sweeper did with it.")]
+    action: Annotated[DeadLetterAction, Field(description="What the sweeper did with it.")]
     created_at: int
     retried_at: int | None

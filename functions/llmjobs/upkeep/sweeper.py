@@ -1,5 +1,6 @@
 """Each minute: see to whatever is due, count usage, and read the dead letters."""
 
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
@@ -7,15 +8,17 @@ from contextvars import copy_context
 from llmjobs import limits
 from llmjobs.aws import layout
 from llmjobs.aws.indexes import due_keys
-from llmjobs.aws.records import DUE_SHARDS, Key, Record
+from llmjobs.aws.records import DUE_SHARDS, SHARDS, Key, Record, parked_partition
 from llmjobs.aws.table import Stale
 from llmjobs.jobs.model import Job
+from llmjobs.jobs.parking import all_causes, wake
 from llmjobs.service import Service
+from llmjobs.stepper import Stepped, send_again
 from llmjobs.telemetry import log, tolerated
 from llmjobs.upkeep.counting import count_usage
-from llmjobs.upkeep.dead_letters import read_dead_letters
-from llmjobs.upkeep.duties import DUTIES, Sweep
+from llmjobs.upkeep.kinds import KINDS
 from llmjobs.upkeep.pulse import oldest_job_seconds, take_pulse
+from llmjobs.upkeep.rescue import read_dead_letters
 
 # Reading a row again at each sweep is cheaper than moving it in the index, unless its duty is far off.
 _POSTPONE_AFTER = 6 * limits.MINUTE
@@ -25,20 +28,41 @@ def sweep(service: Service, stop_at: float) -> None:
     backlogged = set()
     with tolerated("read queue depth"):
         backlogged = {each for each in layout.QUEUES if each.dead_letters and service.queue(each).depth()["ready"]}
-    state = Sweep(service, frozenset(backlogged))
     with ThreadPoolExecutor(DUE_SHARDS + 1) as pool:
-        work = [pool.submit(copy_context().run, _sweep_shard, state, shard, stop_at) for shard in range(DUE_SHARDS)]
+        work = [
+            pool.submit(copy_context().run, _sweep_partition, service, backlogged, str(shard), shard, stop_at)
+            for shard in range(DUE_SHARDS)
+        ]
         work.append(pool.submit(copy_context().run, read_dead_letters, service, stop_at))
     for each in work:
         each.result()
+    _sweep_parked(service, stop_at)
     log("sweep.finished", {"Sweeps": 1, "OldestJobSeconds": oldest_job_seconds(service)})
     with tolerated("sample backlog"):
         take_pulse(service, stop_at)
 
 
-def _sweep_shard(state: Sweep, shard: int, stop_at: float) -> None:
-    service = state.service
-    for keys in due_keys(service.table, shard):
+def _sweep_parked(service: Service, stop_at: float) -> None:
+    """Reads no parked job but those that have expired, or have usage to count."""
+    if not (causes := all_causes(service)):
+        return
+    wake(service)
+
+    def sweep_causes(shard: int) -> None:
+        for cause in causes:
+            if service.clock.now() < stop_at:
+                _sweep_partition(service, (), parked_partition(cause.id, shard), shard, stop_at)
+
+    with ThreadPoolExecutor(SHARDS) as pool:
+        work = [pool.submit(copy_context().run, sweep_causes, shard) for shard in range(SHARDS)]
+    for each in work:
+        each.result()
+
+
+def _sweep_partition(
+    service: Service, backlogged: Collection[layout.QueueSpec], partition: str, shard: int, stop_at: float
+) -> None:
+    for keys in due_keys(service.table, partition):
         records = _load(service, keys)
         uncounted = {record.key: record for record in records if isinstance(record, Job) and record.needs_counting}
         with tolerated("count usage"):
@@ -50,7 +74,7 @@ def _sweep_shard(state: Sweep, shard: int, stop_at: float) -> None:
                 return
             # Stale means that the record has moved on by itself.
             with tolerated("sweep", id=record.key.partition), suppress(Stale):
-                _tend(state, record)
+                _tend(service, backlogged, record)
         if service.clock.now() >= stop_at:
             return
 
@@ -59,15 +83,16 @@ def _load(service: Service, keys: list[Key]) -> list[Record]:
     records = []
     for key, item in service.table.get_items(keys).items():
         with tolerated("read due row", id=key.partition):
-            records.append(DUTIES[item["kind"]["S"]][0].from_item(item))
+            records.append(KINDS[item["kind"]["S"]].record.from_item(item))
     return records
 
 
-def _tend(state: Sweep, record: Record) -> None:
-    duty, now = record.overdue_at if isinstance(record, Job) else record.next_duty, state.service.clock.now()
+def _tend(service: Service, backlogged: Collection[layout.QueueSpec], record: Record) -> None:
+    duty, now = record.overdue_at, service.clock.now()
     if duty is None:
         return
     if duty <= now:
-        DUTIES[record.kind][1](state, record)
+        if isinstance(late := KINDS[record.kind].tend(service, record), Stepped):
+            send_again(service, late, backlogged=late.queue in backlogged)
     elif duty > now + _POSTPONE_AFTER:
-        state.service.table.commit(record.but(due_at=None))
+        service.table.commit(record.but(due_at=None))

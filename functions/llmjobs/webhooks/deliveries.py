@@ -7,12 +7,12 @@ from typing import Any, ClassVar, Literal
 
 from llmjobs import limits
 from llmjobs.aws import layout
-from llmjobs.aws.queues import MESSAGE_GRACE, Message, Outgoing
-from llmjobs.aws.records import Key, Listing, Record, Stored
+from llmjobs.aws.records import Key, Listing, Stored
 from llmjobs.ids import digest, id_floor
 from llmjobs.outcome import AnswerRef
 from llmjobs.service import Service
-from llmjobs.telemetry import tolerated
+from llmjobs.stepper import BACKLOG_GRACE, Scheduled, advance
+from llmjobs.telemetry import log
 from llmjobs.webhooks.endpoints import OWN_URL, endpoints_of
 
 DeliveryStatus = Literal["pending", "retrying", "delivered", "undelivered"]
@@ -38,10 +38,9 @@ class Try(Stored):
         return 200 <= (self.status_code or 0) < 300
 
 
-class Delivery(Record):
+class Delivery(Scheduled):
     kind: ClassVar[str] = "delivery"
 
-    tenant: str
     # The job or batch that the event is about.
     source: str
     sequence: int
@@ -54,9 +53,6 @@ class Delivery(Record):
     keep_until: float
 
     status: DeliveryStatus = "pending"
-    seq: int = 0
-    next_at: float
-    recheck_at: float = 0
     give_up_at: float
     failures: int = 0
     tries: list[Try] = []
@@ -78,8 +74,12 @@ class Delivery(Record):
         return self.status in ("pending", "retrying")
 
     @property
-    def next_duty(self) -> float | None:
-        return max(self.next_at + MESSAGE_GRACE, self.recheck_at) if self.is_open else None
+    def queue(self) -> layout.QueueSpec:
+        return layout.WEBHOOKS
+
+    @property
+    def lane(self) -> str:
+        return self.tenant
 
     @property
     def gone_at(self) -> float:
@@ -91,9 +91,6 @@ class Delivery(Record):
         """Only those in trouble are listed, so the usual delivery costs no index writes."""
         in_trouble = self.status in ("retrying", "undelivered")
         return Listing(self.id, self.tenant, self.status, by_owner=False) if in_trouble else None
-
-    def outgoing(self, now: float) -> Outgoing:
-        return Outgoing(Message(kind=self.kind, key=self.key, seq=self.seq), self.tenant, self.next_at - now)
 
     def after_try(self, seq: int, made: Try, jitter: float) -> "Delivery":
         if made in self.tries:
@@ -113,7 +110,7 @@ class Delivery(Record):
         return waiting.but(status="retrying", failures=self.failures + 1)
 
     def put_off(self, seq: int, until: float) -> "Delivery":
-        return self.but(seq=seq + 1, next_at=round(until, 3), recheck_at=0) if seq == self.seq else self
+        return self.then(until) if seq == self.seq else self
 
     def restarted(self, now: float) -> "Delivery":
         return self.put_off(self.seq, now).but(status="pending", failures=0, give_up_at=now + RETRY_SECONDS)
@@ -171,18 +168,21 @@ def deliveries_of(service: Service, source: str) -> list[Delivery]:
     return list(service.table.query(Delivery, source, "delivery#"))
 
 
-def prompt_delivery(service: Service, delivery: Delivery) -> None:
-    """If this send fails, the sweeper makes it."""
-    with tolerated("send delivery", id=delivery.source):
-        service.queue(layout.WEBHOOKS).send(delivery.outgoing(service.clock.now()))
-
-
 def change_delivery(service: Service, delivery: Delivery, change: Callable[[Delivery], Delivery]) -> Delivery:
-    before, after = service.table.change(delivery, change)
-    if after.is_open and after.seq != before.seq:
-        prompt_delivery(service, after)
-    return after
+    return advance(service, delivery, change)[1]
 
 
 def redeliver(service: Service, delivery: Delivery) -> Delivery:
     return change_delivery(service, delivery, lambda delivery: delivery.restarted(service.clock.now()))
+
+
+def redeliver_if_missed(service: Service, delivery: Delivery) -> Delivery:
+    return delivery if delivery.status == "delivered" else redeliver(service, delivery)
+
+
+def tend_delivery(service: Service, delivery: Delivery) -> Delivery | None:
+    if service.clock.now() < delivery.give_up_at + BACKLOG_GRACE:
+        return delivery
+    service.table.commit(delivery.but(status="undelivered"))
+    log("webhook.undelivered", {"WebhooksUndelivered": 1}, id=delivery.source, tenant=delivery.tenant)
+    return None

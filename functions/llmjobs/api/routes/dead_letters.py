@@ -5,7 +5,7 @@ from llmjobs.aws.indexes import IndexQuery
 from llmjobs.aws.records import Key
 from llmjobs.errors import NotFound
 from llmjobs.shapes import Page, PageQuery, page_of, whole_seconds
-from llmjobs.upkeep.dead_letters import DeadLetter, run_again
+from llmjobs.upkeep.dead_letters import DeadLetter
 from llmjobs.upkeep.schemas import DeadLetterView
 
 router = Router()
@@ -21,6 +21,8 @@ def list_dead_letters(call: Call, query: PageQuery) -> Page[DeadLetterView]:
 @router.post("/v1/dead_letters/{dead_letter_id}/retry", access="admin")
 def retry_dead_letter(call: Call, dead_letter_id: str) -> DeadLetterView:
     """Run a dead letter again: retry its job if that failed, or else send the message."""
+    from llmjobs.upkeep.rescue import run_again  # It loads the workers' libraries.
+
     letter = call.service.table.get(DeadLetter, Key(dead_letter_id, DeadLetter.kind))
     if letter is None:
         raise NotFound(f"There is no dead letter {dead_letter_id}.", param="dead_letter_id")

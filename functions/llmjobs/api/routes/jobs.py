@@ -13,6 +13,7 @@ from llmjobs.errors import NotFound
 from llmjobs.jobs import actions, bodies
 from llmjobs.jobs.chunks import read_chunks
 from llmjobs.jobs.model import UNFINISHED, Job
+from llmjobs.jobs.phases import Ready
 from llmjobs.jobs.schemas import ChunkPage, JobRequest, JobView, Status
 from llmjobs.jobs.selection import JobFilter
 from llmjobs.jobs.store import find_job
@@ -54,7 +55,7 @@ class BulkJobs(BulkRequest, JobFilter):
 
     def selects(self, now: float, job: Job) -> bool:
         code = job.error.code if job.error else None
-        return self.admits(job, now) and self.model in (None, job.models[0]) and self.error_code in (None, code)
+        return self.admits(job, now) and self.model in (None, job.spec.models[0]) and self.error_code in (None, code)
 
 
 @router.post("/v1/jobs", status=202, parameters=_SUBMIT_HEADERS)
@@ -65,7 +66,7 @@ def submit_job(call: Call, query: WaitQuery, body: JobRequest) -> JobView:
     # The job is accepted, so nothing that fails from here may turn the reply into an error.
     with tolerated("wait for job", job=job.id):
         return full_view(call.service, actions.await_end(call.service, job, query.seconds(call)))
-    return summary(job.but(status=Status.QUEUED))
+    return summary(job.but(phase=Ready()))
 
 
 @router.get("/v1/jobs")

@@ -2,6 +2,7 @@
 
 from llmjobs.api.router import Call, Router
 from llmjobs.errors import NotFound
+from llmjobs.jobs.parking import wake
 from llmjobs.pacing.gates import Switch, gates_of, is_paused
 from llmjobs.pacing.schemas import ProviderView
 from llmjobs.pacing.states import describe_provider
@@ -29,7 +30,7 @@ def pause_provider(call: Call, provider: str) -> ProviderView:
 
 @router.post("/v1/providers/{provider}/resume", access="admin")
 def resume_provider(call: Call, provider: str) -> ProviderView:
-    """Let calls start again. Waiting jobs notice within a minute."""
+    """Let calls start again. Waiting jobs start within seconds."""
     return _switch(call.service, provider, paused=False)
 
 
@@ -37,6 +38,8 @@ def _switch(service: Service, name: str, *, paused: bool) -> ProviderView:
     if name not in service.config.providers:
         raise NotFound(f"There is no provider {name}.", param="provider")
     service.table.put(Switch(provider=name, paused=paused))
+    if not paused:
+        wake(service, name)
     return provider_view(service, name)
 
 

@@ -8,7 +8,8 @@ from llmjobs.errors import InvalidField, NotFound, RequestError
 from llmjobs.jobs import actions, bodies
 from llmjobs.jobs.as_response import job_id_of, response_id_of
 from llmjobs.jobs.model import Job
-from llmjobs.jobs.schemas import JobRequest, Status
+from llmjobs.jobs.phases import Ready
+from llmjobs.jobs.schemas import JobRequest
 from llmjobs.jobs.store import find_job
 from llmjobs.responses.replay import server_sent_events
 from llmjobs.responses.schemas import JOB_OPTIONS, ResponseQuery, ResponseRequest, ResponseView
@@ -55,7 +56,7 @@ def create_response(call: Call, body: ResponseRequest) -> ResponseView | Raw:
         # The job is accepted, so nothing that fails here may turn the reply into an error, which the SDK would repeat.
         with tolerated("wait for response", job=job.id):
             return _reply(call, actions.await_end(call.service, job, call.longest_wait), starting_after)
-    return _encoded(response_view(job.but(status=Status.QUEUED, answer=None), payload, {}), starting_after)
+    return _encoded(response_view(job.but(phase=Ready()), payload, {}), starting_after)
 
 
 @router.get("/v1/responses/{response_id}", responses=_REPLIES)
@@ -96,7 +97,7 @@ def _find(call: Call, response_id: str) -> Job:
         job = find_job(call.service, call.caller, job_id_of(response_id))
     except NotFound:
         raise missing from None
-    if job.endpoint != "/v1/responses" or job.batch_id:
+    if job.spec.endpoint != "/v1/responses" or job.batch_id:
         raise missing
     return job
 

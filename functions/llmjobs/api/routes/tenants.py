@@ -8,6 +8,7 @@ from pydantic import Field
 
 from llmjobs.api.router import Call, Router
 from llmjobs.errors import Conflict, InvalidField, NotFound
+from llmjobs.jobs.parking import wake
 from llmjobs.service import Service
 from llmjobs.shapes import Page, PageQuery, Query, TenantName, page_of, whole_seconds
 from llmjobs.tally import Tally
@@ -99,7 +100,7 @@ def pause_tenant(call: Call, tenant_id: str) -> TenantView:
 
 @router.post("/v1/tenants/{tenant_id}/resume", access="admin")
 def resume_tenant(call: Call, tenant_id: str) -> TenantView:
-    """Let this tenant's calls start again. Waiting jobs notice within a minute."""
+    """Let this tenant's calls start again. Waiting jobs start within seconds."""
     return _change(call.service, _find(call, tenant_id).id, {"paused": False})
 
 
@@ -130,7 +131,10 @@ def _change(service: Service, name: str, settings: dict[str, Any]) -> TenantView
     days, longest = settings.get("retention_days"), service.config.jobs.retention_days
     if isinstance(days, int) and days > longest:
         raise InvalidField("retention_days", f"may be {longest} at most, the deployment's jobs.retention_days")
-    return _tenant_view(service, change_tenant(service, name, lambda tenant: tenant.but(**settings)))
+    tenant = change_tenant(service, name, lambda tenant: tenant.but(**settings))
+    if settings.get("paused") is False or "monthly_budget_usd" in settings:
+        wake(service, name)
+    return _tenant_view(service, tenant)
 
 
 def _tenant_view(service: Service, tenant: Tenant) -> TenantView:

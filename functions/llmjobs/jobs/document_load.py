@@ -54,7 +54,9 @@ def read_documents(service: Service, job: Job) -> Job:
             code, message, now = faults[0].code or "", faults[0].message or "", service.clock.now()
             transition = partial(transitions.fail, seq=job.seq, code=code, message=message, now=now)
         else:
-            transition = partial(_with_loads, loads=loads or [_Load(tokens=job.tokens, least_tokens=job.least_tokens)])
+            transition = partial(
+                _with_loads, loads=loads or [_Load(tokens=job.size.tokens, least_tokens=job.size.least_tokens)]
+            )
     job = apply(service, job, transition)
     if job.deleted_at:
         bodies.erase_all_but_the_row(service, job.id)  # It went while its text was being saved.
@@ -64,7 +66,7 @@ def read_documents(service: Service, job: Job) -> Job:
 def read_again(job: Job, *, owner: str, now: float) -> Job:
     """Undo a claim that found a reading missing, as after a change to a provider's `documents`."""
     withdrawn = transitions.withdraw(job, owner=owner, wait=Wait(_READING, now))
-    return job if withdrawn is job else withdrawn.but(document_bytes=None)
+    return job if withdrawn is job else withdrawn.but(size=job.size.but(document_bytes=None))
 
 
 def _measure(service: Service, job: Job, payload: dict[str, Any], mode: Mode) -> _Load:
@@ -85,12 +87,15 @@ def _measure(service: Service, job: Job, payload: dict[str, Any], mode: Mode) ->
 
 def _with_loads(job: Job, loads: list[_Load]) -> Job:
     """There is a load for each form in which a provider of this job takes documents."""
-    if job.status is not Status.QUEUED or job.document_bytes is not None:
+    if job.status is not Status.QUEUED or job.size.document_bytes is not None:
         return job
     notes = list(dict.fromkeys(note for load in loads for note in load.notes))
-    return job.but(
+    size = job.size.but(
         document_bytes=max(load.size for load in loads),
         tokens=max(load.tokens for load in loads),
         least_tokens=min(load.least_tokens for load in loads),
+    )
+    return job.but(
+        size=size,
         notes=[*notes[:_MOST_NOTES], *(["More documents have such notes."] if notes[_MOST_NOTES:] else [])],
     )

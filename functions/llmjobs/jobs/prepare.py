@@ -1,0 +1,57 @@
+"""The first part of an attempt: from a stored job to the request that one target takes."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+from llmjobs.config import Provider, Target
+from llmjobs.documents.attaching import Attachments
+from llmjobs.documents.reading import Mode
+from llmjobs.jobs import bodies
+from llmjobs.jobs.judging import needs_check
+from llmjobs.jobs.model import Job
+from llmjobs.outcome import CannotCall, Verdict
+from llmjobs.protocols.payloads import request_body
+from llmjobs.providers.keys import provider_key
+from llmjobs.service import Service
+
+
+@dataclass(frozen=True)
+class Request:
+    target: Target
+    key: str | None
+    body: bytes
+    # What the caller should know of how the payload was changed.
+    notes: list[str]
+    # Whether the answer must be held against the payload, as with a JSON schema.
+    needs_check: bool
+
+
+@dataclass(frozen=True)
+class Preparer:
+    providers: Mapping[str, Provider]
+    read_request: Callable[[str, bodies.Body | None], bytes | None]
+    attach: Callable[[Job, dict[str, Any], Mode], Attachments]
+    key_of: Callable[[str], str | None]
+
+    @classmethod
+    def of(cls, service: Service) -> Self:
+        return cls(
+            service.config.providers,
+            partial(bodies.read_request, service),
+            partial(Attachments, service),
+            partial(provider_key, service),
+        )
+
+    def prepare(self, job: Job, target: Target, stored: bodies.Body | None = None) -> Request:
+        """`stored` is the row of the job's request, if that has been read already. Raises CannotCall or NotReadYet."""
+        provider, endpoint = self.providers[target.provider], job.spec.endpoint
+        if (content := self.read_request(job.id, stored)) is None:
+            raise CannotCall(Verdict.REJECTED, "request_missing", "The job's request is no longer stored.")
+        payload = json.loads(content)
+        attachments = self.attach(job, payload, provider.documents)
+        built = request_body(endpoint, payload, provider, target.model, stream=job.spec.stream)
+        body = attachments.filled_in(built)
+        return Request(target, self.key_of(target.provider), body, [], needs_check(endpoint, payload))

@@ -1,0 +1,71 @@
+"""The second part of an attempt: make the call, and stay with it until it ends or is no longer wanted."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+from llmjobs.clock import Clock
+from llmjobs.jobs import transitions
+from llmjobs.jobs.chunks import ChunkWriter
+from llmjobs.jobs.model import Job
+from llmjobs.jobs.prepare import Request
+from llmjobs.jobs.store import Apply, apply
+from llmjobs.jobs.watch import Watch
+from llmjobs.providers.transport import Reply, Transport
+from llmjobs.service import Service
+from llmjobs.telemetry import log_error, tolerated
+
+# The part of the lease that is kept for storing what came of the call.
+STORING_SECONDS = 15
+_FLUSH_SECONDS = 0.3
+_FLUSHES_PER_SECOND = 40
+
+
+@dataclass(frozen=True)
+class Starter:
+    clock: Clock
+    transport: Transport
+    watch: Watch
+    chunk_writer: Callable[[Job], ChunkWriter]
+    apply: Apply
+
+    @classmethod
+    def of(cls, service: Service) -> Self:
+        transport, watch = service.shared(Transport), service.shared(Watch)
+        return cls(service.clock, transport, watch, partial(ChunkWriter, service), partial(apply, service))
+
+    def start(self, job: Job, request: Request) -> Reply | None:
+        """None if the job was cancelled, deleted or taken over meanwhile."""
+        deadline = min(self.clock.now() + job.spec.timeout_seconds, job.lease_until - STORING_SECONDS)
+        chunks, latest = self.chunk_writer(job), job
+        with self.watch.over(job):
+            reply, call = self.transport.start(request.target.provider, request.key, job.spec.endpoint, request.body)
+            try:
+                while self._still_running(call, deadline, is_stream=job.spec.stream):
+                    if self.clock.now() >= deadline:
+                        reply.broke = "timeout"
+                        break
+                    if self.watch.is_unwanted(job):
+                        return None
+                    if reply.stream:
+                        latest = self._publish(latest, job.owner or "", chunks, reply.stream.pieces)
+            finally:
+                call.cancel()
+        if not call.cancelled() and (error := call.exception()):
+            log_error("call provider", error, job=job.id)
+            reply.broke = "cut"
+        return reply
+
+    def _still_running(self, call: Future[None], deadline: float, *, is_stream: bool) -> bool:
+        # Many streams at once each write less often, so that together they leave the worker's CPU to the calls.
+        tick = max(_FLUSH_SECONDS, self.watch.streams / _FLUSHES_PER_SECOND) if is_stream else 1
+        self.clock.wait([call], min(tick, deadline - self.clock.now()))
+        return not call.done()
+
+    def _publish(self, job: Job, owner: str, chunks: ChunkWriter, pieces: list[str]) -> Job:
+        with tolerated("write chunk", job=job.id):
+            if chunks.flush(pieces) and job.spec.streaming_webhook:
+                return self.apply(job, partial(transitions.announce_streaming, owner=owner))
+        return job

@@ -1,0 +1,45 @@
+"""What the sweeper does for a job that is overdue, or whose message is a dead letter."""
+
+from functools import partial
+
+from llmjobs.aws.queues import Outgoing
+from llmjobs.jobs import actions, bodies, transitions
+from llmjobs.jobs.model import Job
+from llmjobs.jobs.recovery import recover
+from llmjobs.jobs.schemas import Status
+from llmjobs.jobs.store import apply
+from llmjobs.service import Service
+from llmjobs.stepper import DeadLetterAction
+
+_DIED_AND_DEAD_LETTERED = transitions.WORKER_DIED.but(
+    code="dead_lettered", message="The worker stopped during the call, and the job's message was dead-lettered."
+)
+
+
+def tend_job(service: Service, job: Job) -> Job | None:
+    if not job.status.is_final:
+        recovered = recover(service, job)
+        return recovered if recovered.is_ready(job.seq) else None
+    if job.deleted_at:
+        bodies.erase_all_but_the_row(service, job.id)
+    else:
+        bodies.erase_objects(service, job.id)
+    service.table.commit(job.but(erase_at=None, has_objects=False))
+    return None
+
+
+def rescue_job(service: Service, job: Job) -> DeadLetterAction:
+    now, seq = service.clock.now(), job.seq
+    if job.status.is_final:
+        return "obsolete"
+    if job.is_held(now):
+        service.queue(job.queue).send(Outgoing(job.outgoing(now).message, job.lane, job.lease_until - now))
+        return "sent_again"
+    job = apply(service, recover(service, job, death=_DIED_AND_DEAD_LETTERED), partial(transitions.hop, seq=seq))
+    return "job_failed" if job.status is Status.FAILED else "obsolete" if job.status.is_final else "sent_again"
+
+
+def run_job_again(service: Service, job: Job) -> Job:
+    if job.status is Status.FAILED and job.is_visible(service.clock.now()):
+        return actions.retry_for_client(service, job)
+    return apply(service, job, partial(transitions.hop, seq=job.seq))

@@ -1,0 +1,161 @@
+"""How rows with unfinished work move: a conditional write, and then a message for the next step.
+
+The row guarantees progress; messages only make it prompt. A message holds the row's key and sequence number, so any
+message may be repeated, late or lost, and the sweeper sends again what is overdue.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Generic, Literal, Self, TypeVar
+
+from llmjobs import limits
+from llmjobs.aws import layout
+from llmjobs.aws.consumer import Ticket
+from llmjobs.aws.queues import MESSAGE_GRACE, Message, Outgoing
+from llmjobs.aws.records import Record
+from llmjobs.aws.table import R, Stale
+from llmjobs.service import Service
+from llmjobs.telemetry import log, tolerated
+
+# Under a backlog a late message is most likely just waiting its turn, but a lost one must not wait for ever.
+BACKLOG_GRACE = 15 * limits.MINUTE
+
+
+class Stepped(Record):
+    # Much else waits on this row's one message, so it is sent again even under a backlog.
+    leads_others: ClassVar[bool] = False
+
+    tenant: str
+    # A message whose `seq` is behind its row's has been replaced, and is dropped.
+    seq: int = 0
+    # The sweeper has sent the message again, and leaves it alone until then.
+    recheck_at: float = 0
+
+    @property
+    def step_at(self) -> float | None:
+        """When the row's message is due, if it has one."""
+        raise NotImplementedError
+
+    @property
+    def queue(self) -> layout.QueueSpec:
+        return layout.JOBS
+
+    @property
+    def lane(self) -> str:
+        """Steps have a lane of their own, so that they do not queue behind the jobs that they start."""
+        return f"{self.tenant}/feeders"
+
+    @property
+    def overdue_at(self) -> float | None:
+        return None if (at := self.step_at) is None else max(at + MESSAGE_GRACE, self.recheck_at)
+
+    def outgoing(self, now: float) -> Outgoing:
+        return Outgoing(Message(kind=self.kind, key=self.key, seq=self.seq), self.lane, (self.step_at or now) - now)
+
+
+class Scheduled(Stepped):
+    """A row that has a next step for as long as it is open."""
+
+    next_at: float
+
+    @property
+    def is_open(self) -> bool:
+        raise NotImplementedError
+
+    @property
+    def step_at(self) -> float | None:
+        return self.next_at if self.is_open else None
+
+    def then(self, at: float) -> Self:
+        """With its next step due at `at`, under a new message."""
+        return self.but(seq=self.seq + 1, next_at=round(at, 3), recheck_at=0)
+
+
+S = TypeVar("S", bound=Stepped)
+C = TypeVar("C", bound=Scheduled)
+# The float is the time by which the invocation must return.
+StepHandler = Callable[[Service, float, Message, Ticket], None]
+DeadLetterAction = Literal["sent_again", "job_failed", "obsolete", "held"]
+
+
+@dataclass(frozen=True)
+class Kind(Generic[R]):
+    """All that workers and the sweeper know of one kind of row. `upkeep/kinds.py` lists them."""
+
+    record: type[R]
+    step: StepHandler | None = None
+    # For an overdue row. It returns the row if a late message is all that is wrong with it.
+    tend: Callable[[Service, R], R | None] = lambda service, row: row
+    # For a row whose present message SQS gave up on. By default the message is sent again.
+    rescue: Callable[[Service, R], DeadLetterAction] | None = None
+    # For an operator's retry of such a message. By default the message is sent again.
+    run_again: Callable[[Service, R], object] | None = None
+
+
+def advance(
+    service: Service,
+    row: S,
+    transition: Callable[[S], S],
+    companions: Callable[[S, S], Sequence[Record]] = lambda before, after: (),
+) -> tuple[S, S]:
+    """Apply a pure transition, with its companions in the same transaction, and send the messages that it calls for.
+
+    Returns the row before and after.
+    """
+    written: list[Record] = []
+
+    def noted(before: S, after: S) -> Sequence[Record]:
+        written[:] = companions(before, after)
+        return written
+
+    before, after = service.table.change(row, transition, noted)
+    if after is not before:
+        moved = [after] if after.seq != before.seq else []
+        send_steps(service, [*moved, *(each for each in written if isinstance(each, Stepped))])
+    return before, after
+
+
+def send_steps(service: Service, rows: Iterable[Stepped]) -> None:
+    """If a send fails, the sweeper makes it."""
+    by_queue = defaultdict[layout.QueueSpec, list[Outgoing]](list)
+    for row in rows:
+        if row.step_at is not None:
+            by_queue[row.queue].append(row.outgoing(service.clock.now()))
+    for queue, outgoing in by_queue.items():
+        with tolerated("send message", id=outgoing[0].message.key.partition):
+            service.queue(queue).send_all(outgoing)
+
+
+def send_again(service: Service, row: Stepped, *, backlogged: bool) -> None:
+    """Under the same `seq`: if the first message is only slow, whichever comes first does the work."""
+    now = service.clock.now()
+    if row.step_at is None:
+        return
+    late = now - row.step_at
+    if row.leads_others or not backlogged or late > BACKLOG_GRACE:
+        service.queue(row.queue).send(row.outgoing(now))
+        log("message.sent_again", id=row.key.partition, tenant=row.tenant)
+    pause = min(BACKLOG_GRACE, late / 2) if row.leads_others else late / 2 if backlogged else 0
+    service.table.commit(row.but(recheck_at=now + max(MESSAGE_GRACE, pause), due_at=None))
+
+
+def scheduled_step(record: type[C], take: Callable[[Service, C], object]) -> StepHandler:
+    """A handler that calls `take` once the row's step is due. `take` ends by writing the row with its next step."""
+
+    def handle(service: Service, return_by: float, message: Message, ticket: Ticket) -> None:
+        row = service.table.get(record, message.key)
+        if row is None or not row.is_open or row.seq != message.seq:
+            return
+        try:
+            if row.next_at > service.clock.now() + 1:
+                # SQS delays a message for 15 minutes at most.
+                advance(service, row, lambda now: now.then(now.next_at) if now.seq == message.seq else now)
+            else:
+                service.clock.sleep_until(row.next_at)
+                take(service, row)
+        except Stale:
+            # If a duplicate or a cancel came between, this message is dropped when it comes again.
+            ticket.give_back(service.clock.now() + 1)
+
+    return handle

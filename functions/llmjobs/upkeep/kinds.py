@@ -1,0 +1,27 @@
+"""Every kind of row that has messages or needs the sweeper. Nothing else tells one kind from another."""
+
+from typing import Any
+
+from llmjobs.batches import steps as batch_steps
+from llmjobs.batches.model import Batch, InputCopy
+from llmjobs.batches.upkeep import tend_batch, tend_input_copy
+from llmjobs.files.store import File, erase_when_due
+from llmjobs.files.uploads import Upload, sweep_upload
+from llmjobs.jobs import parking
+from llmjobs.jobs.model import Job
+from llmjobs.jobs.runner import run_job
+from llmjobs.jobs.upkeep import rescue_job, run_job_again, tend_job
+from llmjobs.stepper import Kind, scheduled_step
+from llmjobs.webhooks.deliveries import Delivery, redeliver_if_missed, tend_delivery
+
+_KINDS: list[Kind[Any]] = [
+    Kind(Job, step=run_job, tend=tend_job, rescue=rescue_job, run_again=run_job_again),
+    parking.KIND,
+    Kind(Batch, step=scheduled_step(Batch, batch_steps.take_step), tend=tend_batch),
+    Kind(InputCopy, tend=tend_input_copy),
+    # Its steps are taken by the webhook function, which does without the workers' libraries.
+    Kind(Delivery, tend=tend_delivery, run_again=redeliver_if_missed),
+    Kind(File, tend=erase_when_due),
+    Kind(Upload, tend=sweep_upload),
+]
+KINDS = {kind.record.kind: kind for kind in _KINDS}

@@ -1,0 +1,113 @@
+"""A job that waits for a resume or a budget costs nothing meanwhile, and starts promptly afterwards."""
+
+import pytest
+
+from llmjobs.aws import layout
+from llmjobs.limits import HOUR, MINUTE
+from llmjobs.upkeep import sweeper
+
+WRITES = ("PutItem", "UpdateItem", "TransactWriteItems", "BatchWriteItem")
+
+
+def pause_tenant(world):
+    world.api.post("/v1/tenants/acme/pause")
+    return lambda: world.api.post("/v1/tenants/acme/resume")
+
+
+def pause_provider(world):
+    world.api.post("/v1/providers/main/pause")
+    return lambda: world.api.post("/v1/providers/main/resume")
+
+
+def spend_budget(world):
+    world.api.post("/v1/tenants/acme", json={"monthly_budget_usd": 0})
+    return lambda: world.api.post("/v1/tenants/acme", json={"monthly_budget_usd": 100})
+
+
+def parked(world, hold, count, **fields):
+    world.configure(main={"models": {"m": {"prices": {"input": 1, "output": 1}}}})
+    acme = world.member("acme")
+    ids = [world.submit(client=acme, **fields) for _ in range(count)]
+    release = hold(world)
+    world.drain()
+    return ids, release
+
+
+def calls_about(world, ids):
+    return [call for call in world.aws.calls if any(each.encode() in (call.request.body or b"") for each in ids)]
+
+
+@pytest.mark.parametrize("hold", [pause_tenant, pause_provider, spend_budget])
+def test_a_parked_job_costs_nothing_and_starts_within_ten_seconds_of_its_release(world, hold, monkeypatch):
+    ids, release = parked(world, hold, 3)
+    world.settle()
+    assert world.get(ids[0])["waiting"]
+    # These sample a fixed number of jobs, however many are parked.
+    monkeypatch.setattr(sweeper, "take_pulse", lambda *_: None)
+    monkeypatch.setattr(sweeper, "oldest_job_seconds", lambda *_: 0)
+    world.aws.calls.clear()
+
+    world.run(HOUR, sweep_every=10 * MINUTE)
+
+    assert calls_about(world, ids) == []
+    assert not [call for call in world.aws.calls if call.operation in WRITES and b"cause" in call.request.body]
+    release()
+    world.run(10)
+    assert [world.get(each)["status"] for each in ids] == ["completed"] * 3
+
+
+def test_a_resume_wakes_many_jobs_and_none_of_another_tenants(world):
+    other = world.submit(client=world.member("other"))
+    world.api.post("/v1/tenants/other/pause")
+    ids, release = parked(world, pause_tenant, 45)
+
+    release()
+    world.run(10)
+
+    assert {world.row(each).status for each in ids} == {"completed"}
+    assert world.get(other)["waiting"]["reason"] == "tenant_paused"
+
+
+def test_the_sweeper_wakes_jobs_whose_wake_was_lost(world):
+    [job_id], release = parked(world, pause_tenant, 1)
+    release()
+    world.lose_messages(layout.JOBS)
+
+    world.run(MINUTE + 5)
+
+    assert world.get(job_id)["status"] == "completed"
+
+
+def test_a_job_parked_just_after_the_resume_is_woken_too(world):
+    _, release = parked(world, pause_tenant, 1)
+    release()
+    late = world.submit(client=world.member("acme"))
+    world.drain()
+    assert world.get(late)["waiting"]["reason"] == "tenant_paused", "the worker still remembers the pause"
+
+    world.run(10)
+
+    assert world.get(late)["status"] == "completed"
+
+
+def test_a_parked_job_expires_on_time_and_says_why(world):
+    [job_id], _ = parked(world, pause_provider, 1, expires_in_seconds=600)
+
+    world.run(11 * MINUTE)
+
+    error = world.get(job_id)["error"]
+    assert error["code"] == "expired"
+    assert "provider_paused" in error["message"]
+
+
+def test_only_a_row_that_the_first_release_would_mishandle_has_format_2(world):
+    def formats():
+        return {item["format"]["N"] for item in world.aws.items() if item["sk"]["S"] == "job"}
+
+    _, release = parked(world, pause_tenant, 1)
+    assert formats() == {"2"}
+
+    release()
+    world.run(10)
+
+    assert formats() == {"1"}
