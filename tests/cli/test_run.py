@@ -4,21 +4,23 @@ import csv
 import itertools
 import json
 import shutil
+import sqlite3
 import time
+from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 import httpx2
 import pytest
-from typer.testing import CliRunner
 
 from llmjobs import limits
 from llmjobs.aws import layout
 from llmjobs_cli import ApiError, Client
-from llmjobs_cli.main import app
 from llmjobs_cli.run.journal import Journal
 from tests.support import documents
 from tests.support.batches import echo, line, lines, parsed
 from tests.support.servers import chat, error
+from tests.support.terminal import Terminal, throw
 from tests.support.world import API_URL
 
 ASK = ["run", "docs", "--model", "m", "--prompt", "Who pays?"]
@@ -26,43 +28,6 @@ ASK = ["run", "docs", "--model", "m", "--prompt", "Who pays?"]
 
 class Killed(BaseException):
     pass
-
-
-class Terminal:
-    """Runs commands. The service works whenever one of them waits."""
-
-    def __init__(self, world, monkeypatch):
-        self.world, self.key = world, world.admin_key
-        self.after_request = lambda request: None
-        self.while_waiting = world.settle
-        monkeypatch.setattr("llmjobs_cli.client.Client", self._client)
-        monkeypatch.setattr("llmjobs_cli.client.transport.sleep", lambda seconds: None)
-        monkeypatch.setattr("llmjobs_cli.client.batches.sleep", lambda seconds: self.while_waiting())
-
-    def __call__(self, *words, status=0):
-        result = CliRunner().invoke(app, words, catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        # The service logs to the same stream.
-        return "".join(each for each in result.output.splitlines(True) if not each.startswith('{"event"'))
-
-    def stop_while_waiting(self, *words):
-        self.while_waiting = lambda: throw(KeyboardInterrupt)
-        try:
-            return self(*words, status=130)
-        finally:
-            self.while_waiting = self.world.settle
-
-    def _client(self):
-        return Client(API_URL, self.key, http=httpx2.Client(transport=httpx2.MockTransport(self._send)))
-
-    def _send(self, request):
-        reply = self.world.transport.handle_request(request)
-        self.after_request(request)
-        return reply
-
-
-def throw(failure):
-    raise failure
 
 
 @pytest.fixture
@@ -199,6 +164,104 @@ def test_results_that_the_service_no_longer_has_are_not_bought_again_unasked(wor
     assert (bought(world), statuses()) == (["Ann", "Bob"], {"a.txt": "failed", "b.md": "failed"})
 
 
+def asked(world):
+    """How often each prompt has been paid for."""
+    return Counter(call.json["messages"][0]["content"] for call in world.provider.requests)
+
+
+def test_a_fresh_run_that_was_interrupted_is_picked_up_by_the_same_command(world, llmjobs):
+    Path("in.jsonl").write_bytes(lines(6))
+    llmjobs("run", "in.jsonl")
+
+    llmjobs.stop_while_waiting("run", "in.jsonl", "--fresh", when=lambda: asked(world).total() >= 9)
+    assert "Picking up" in llmjobs("run", "in.jsonl", "--fresh")
+    assert list(asked(world).values()) == [2] * 6
+
+    llmjobs("run", "in.jsonl", "--fresh")
+    assert list(asked(world).values()) == [3] * 6
+
+
+@pytest.mark.parametrize("rows", [8, 30], ids=["all have jobs", "some have none yet"])
+def test_rows_cut_from_the_input_are_cancelled_and_run_if_they_come_back(world, llmjobs, rows):
+    Path("in.jsonl").write_bytes(lines(rows))
+    llmjobs.stop_while_waiting("run", "in.jsonl", when=lambda: asked(world).total() >= 2)
+    Path("in.jsonl").write_bytes(lines(5))
+
+    llmjobs("run", "in.jsonl")
+
+    assert list(statuses().values()) == ["completed"] * 5
+    assert asked(world).total() == 5
+    Path("in.jsonl").write_bytes(lines(rows))
+    llmjobs("run", "in.jsonl")
+    assert list(asked(world).values()) == [1] * rows
+
+
+def test_wanted_rows_still_run_if_the_command_is_killed_as_it_cancels(world, llmjobs):
+    Path("in.jsonl").write_bytes(lines(6))
+    llmjobs.stop_while_waiting("run", "in.jsonl")
+    Path("in.jsonl").write_bytes(lines(2))
+    llmjobs.after_request = lambda request: request.url.path.endswith("/cancel") and throw(Killed)
+    with pytest.raises(Killed):
+        llmjobs("run", "in.jsonl")
+    world.settle()
+
+    llmjobs("run", "in.jsonl")
+
+    assert list(asked(world).values()) == [1, 1]
+
+
+def test_when_the_budget_runs_out_the_paid_rows_are_written_and_the_same_command_goes_on_later(world, llmjobs):
+    def wait():
+        assert next(waits) < 200, "the command waits on"
+        world.deliver(layout.JOBS, 10)
+        world.clock.advance(31)
+        world.sweep()
+
+    world.configure({"models": {"m": {"prices": {"input": 10_000, "output": 0}}}})
+    world.api.post("/v1/tenants/default", json={"monthly_budget_usd": 4})
+    Path("in.jsonl").write_bytes(lines(30))
+    waits, llmjobs.while_waiting = itertools.count(), wait
+
+    for _ in range(2):
+        assert "monthly_budget_usd" in llmjobs("run", "in.jsonl", "--model", "m", status=1)
+        paid = asked(world).total()
+        assert 0 < paid < 30
+        assert Counter(statuses().values()) == {"completed": paid, "not_run": 30 - paid}
+
+    world.clock.advance(2 * limits.DAY)
+    world.api.post("/v1/tenants/default", json={"monthly_budget_usd": 1000})
+    llmjobs("run", "in.jsonl", "--model", "m")
+    assert list(asked(world).values()) == [1] * 30
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_prompt_a_schema_and_a_batch_file_as_windows_saves_them_are_the_same_inputs(world, llmjobs, encoding):
+    texts = {
+        "prompt.txt": "Qui paie?\nDépêchez.\n",
+        "terms.json": '{\n"type": "object"\n}\n',
+        "in.jsonl": lines(2).decode(),
+    }
+    world.provider.default = chat("{}")
+
+    for saved in ({"encoding": "utf-8"}, {"encoding": encoding, "newline": "\r\n"}):
+        for name, text in texts.items():
+            Path(name).write_text(text, **saved)
+        llmjobs(*ASK[:4], "--prompt-file", "prompt.txt", "--schema", "terms.json")
+        llmjobs("run", "in.jsonl", "--out", "lines.csv")
+
+    assert len(world.provider.requests) == 4
+
+
+def test_a_journal_of_version_0_1_gives_its_answers_at_no_cost(world, llmjobs):
+    with closing(sqlite3.connect(".results.llmjobs")) as journal:
+        journal.executescript(Path(__file__).with_name("run_journal_0_1.sql").read_text())
+
+    llmjobs(*ASK)
+
+    assert [row["answer"] for row in sheet().values()] == ["An answer from 0.1."] * 2
+    assert not world.provider.requests
+
+
 def test_the_answers_of_one_service_do_not_pass_for_those_of_another(world, llmjobs):
     llmjobs(*ASK)
     llmjobs.key = world.key("acme")
@@ -220,7 +283,7 @@ def test_two_commands_cannot_work_on_one_output(llmjobs):
         ([*ASK, "--schema", "example.json"], "is not a JSON Schema"),
         ([*ASK, "--schema", "wrong.json"], "not a usable JSON Schema"),
         ([*ASK, "--schema", "typo.json"], "requires the field fees.amuont,"),
-        ([*ASK, "--schema", "utf16.json"], "Save it as plain text in UTF-8.\n"),
+        ([*ASK, "--schema", "ansi.json"], "Save it as plain text in UTF-8.\n"),
         (["run", "array.json"], "array.json, lines 1, 2, 3, 4, 5 and 25 more: Each line"),
         ([*ASK, "--window", "soon"], "completion_window"),
         ([*ASK, "--model", "dear"], "docs/a.txt and others: body.model"),
@@ -241,7 +304,7 @@ def test_a_mistake_is_found_before_anything_is_paid_for_and_leaves_no_trace(worl
     Path("old.doc").write_text("x")
     fee = {"properties": {"amount": {}}, "required": ["amuont"], "additionalProperties": False}
     Path("typo.json").write_text(json.dumps({"properties": {"fees": {"type": "array", "items": fee}}}))
-    Path("utf16.json").write_text('{"type": "object"}', encoding="utf-16")
+    Path("ansi.json").write_text('{"title": "Durée"}', encoding="cp1252")
     Path("array.json").write_text(json.dumps(parsed(lines(2)), indent=2))
     Path("example.json").write_text('{"payer": "string"}')
     Path("wrong.json").write_text('{"type": "text"}')

@@ -5,6 +5,7 @@ import json
 
 import openpyxl
 import pytest
+from openpyxl.utils.escape import unescape
 
 from llmjobs_cli.run.rows import Row, Summary
 from llmjobs_cli.run.schema import json_schema_format, shape_of
@@ -30,7 +31,7 @@ def written(out, *answers, schema=None):
         assert {cell.data_type for row in cells for cell in row} <= {"s", "n", "b"}
         headings, *rows = (["" if cell.value is None else str(cell.value) for cell in row] for row in cells)
     assert len({heading.casefold() for heading in headings}) == len(headings)
-    assert all(len(cell.encode("utf-16-le")) <= 2 * 32_767 for row in rows for cell in row)
+    assert all(len(unescape(cell).encode("utf-16-le")) <= 2 * 32_767 for row in rows for cell in row)
     return [{name: cell for name, cell in zip(headings, row, strict=True) if cell} for row in rows]
 
 
@@ -47,6 +48,15 @@ def test_control_characters_are_spelt_out_and_other_text_is_kept(out):
     [row] = written(out, "naïve 契約 🙂\ttab\r\nline\x00\x07\x1b\uffff")
 
     assert row["answer"] == "naïve 契約 🙂\ttab\nline\\x00\\x07\\x1b\\uffff"
+
+
+def test_text_that_looks_like_a_workbooks_escape_is_unchanged(tmp_path):
+    texts = ["Due_x0020_Date", "_x005F_x000d_", "_x0041_" * 4_500]
+
+    rows = written(tmp_path / "out.xlsx", *texts)
+
+    # openpyxl hands over the text as it is stored. Spreadsheet programs decode it.
+    assert [unescape(row["answer"]) for row in rows] == texts
 
 
 def test_an_answer_too_long_for_a_cell_goes_on_in_further_columns(out):

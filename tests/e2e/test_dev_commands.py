@@ -84,7 +84,7 @@ def test_a_payload_can_ask_for_json(llmjobs):
     [
         ("submit Hello", None, "--model"),
         ("submit -m m", b" \n", "is empty"),
-        ("submit -m m", "Hello".encode("utf-16"), "not UTF-8"),
+        ("submit -m m", "Héllo".encode("cp1252"), "not UTF-8"),
         ("submit -m m --file missing.txt", None, "missing.txt cannot be read"),
         ("submit --payload -", b'{"temperature": NaN}', "NaN"),
         ("submit --payload -", b"[]", "one JSON object"),

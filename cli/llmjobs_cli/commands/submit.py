@@ -1,5 +1,6 @@
 """`llmjobs submit`"""
 
+import json
 import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -95,7 +96,8 @@ def _payload(file: Path, model: str | None) -> dict[str, Any]:
 def read_text(file: Path, other_way: str = "") -> str:
     name = "Standard input" if file == STDIN else file
     try:
-        text = (sys.stdin.buffer.read() if file == STDIN else file.read_bytes()).decode("utf-8-sig")
+        content = sys.stdin.buffer.read() if file == STDIN else file.read_bytes()
+        text = content.decode(json.detect_encoding(content))
     except OSError as error:
         raise CommandError(f"{name} cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError:

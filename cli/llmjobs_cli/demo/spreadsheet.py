@@ -6,9 +6,10 @@ from pathlib import Path
 
 from llmjobs_cli.client import Client
 from llmjobs_cli.demo.tour import QUESTION
-from llmjobs_cli.run.documents import Documents, Question
+from llmjobs_cli.run.documents import Documents
 from llmjobs_cli.run.grid import grid
 from llmjobs_cli.run.journal import Journal
+from llmjobs_cli.run.question import Question
 from llmjobs_cli.run.runs import Run
 from llmjobs_cli.run.schema import json_schema_format
 from llmjobs_cli.terminal import say, say_table

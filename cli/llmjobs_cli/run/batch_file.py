@@ -1,5 +1,6 @@
 """A batch file as a run's inputs."""
 
+import codecs
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
@@ -28,6 +29,7 @@ class BatchFile:
     def __init__(self, path: Path, model: str | None = None) -> None:
         self._path, self._override = path, {"model": model} if model else {}
         self.endpoint: Endpoint = "/v1/chat/completions"
+        self.headings: Sequence[str] = ()
         self.settings: Mapping[str, str] = {"model": model or ""}
         self.items: Sequence[Input] = self._read()
 
@@ -97,7 +99,13 @@ class BatchFile:
             if (size := self._path.stat().st_size) > limits.BATCH_BYTES:
                 raise CommandError(f"{self._path} has {size:,} bytes; a batch holds {limits.BATCH_BYTES:,} at most.")
             with self._path.open("rb") as file:
-                yield from lines_in(iter(partial(file.read, limits.MB), b""))
+                pieces: Iterator[bytes] = iter(partial(file.read, limits.MB), b"")
+                # Windows PowerShell writes UTF-16.
+                if not (encoding := json.detect_encoding(file.peek(4)[:4])).startswith("utf-8"):
+                    pieces = (text.encode() for text in codecs.iterdecode(pieces, encoding))
+                yield from lines_in(pieces)
+        except UnicodeError:
+            raise CommandError(f"{self._path} is not Unicode text. Save it as UTF-8.") from None
         except OSError as error:
             raise CommandError(f"{self._path} cannot be read: {error.strerror}.") from None
 

@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from llmjobs_cli.errors import CommandError
 from llmjobs_cli.run.inputs import Input, fingerprint
 from llmjobs_cli.run.journal import Journal
 from llmjobs_cli.run.progress import Bar
-from llmjobs_cli.run.schema import shape_of
+from llmjobs_cli.run.question import Question
 from llmjobs_cli.terminal import note
 
 READABLE = (".pdf", ".docx", ".txt", ".text", ".md", ".markdown", ".png", ".jpg", ".jpeg", ".gif", ".webp")
@@ -28,29 +27,14 @@ _CLUTTER = (".", "~$", "__macosx", "thumbs.db", "desktop.ini")
 _UPLOADS_AT_ONCE = 4
 
 
-@dataclass(frozen=True)
-class Question:
-    model: str
-    prompt: str
-    answer_format: dict[str, Any] | None
-
-    def about(self, file_id: str) -> dict[str, Any]:
-        content = [{"type": "file", "file": {"file_id": file_id}}, {"type": "text", "text": self.prompt}]
-        body = {"model": self.model, "messages": [{"role": "user", "content": content}]}
-        return body | {"response_format": self.answer_format} if self.answer_format else body
-
-
 class Documents:
     def __init__(self, source: Path, question: Question, *, leave_out: Sequence[Path] = ()) -> None:
-        if jsontext.repair(words := question.prompt + question.model) != words:
-            raise CommandError("The prompt or the model's name is not UTF-8 text.")
-        self._question, answer_format = question, question.answer_format
-        self._shape = shape_of(answer_format["json_schema"]["schema"]) if answer_format else None
+        self._question, self._shape = question, question.shape()
         self._paths = _documents_in(source, leave_out) if source.is_dir() else [source]
         self._versions: dict[int, str] = {}
         self.endpoint: Endpoint = "/v1/chat/completions"
-        settings = {"prompt": question.prompt, "schema": answer_format, "model": question.model}
-        self.settings: Mapping[str, str] = {name: fingerprint(value) for name, value in settings.items()}
+        self.headings: Sequence[str] = ()
+        self.settings: Mapping[str, str] = question.settings()
         folder = source if source.is_dir() else source.parent
         self.items: Sequence[Input] = [self._item(line, path, folder) for line, path in enumerate(self._paths, 1)]
 

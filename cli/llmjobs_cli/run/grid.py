@@ -2,18 +2,19 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from llmjobs_cli.run.rows import Row
 from llmjobs_cli.run.schema import Shape, leaves
+from llmjobs_cli.run.tables.cells import Typed
 from llmjobs_cli.terminal import harmless
 
-Cell = str | int | float | bool | None
-# One of our own columns by its name, or a field of the answer by its path. None stands for fields not in the schema.
-Column = str | tuple[str | None, ...]
+Cell = str | int | float | bool | Typed | None
+# An input table's column by its index, one of our own by its name, or a field of the answer by its path. In a path,
+# None stands for the fields that are not in the schema.
+Column = int | str | tuple[str | None, ...]
 
-_BEFORE = ("name", "status")
 _AFTER = ("error", "input_tokens", "output_tokens", "cost_usd", "notes")
 # Excel's limit is 32,767 UTF-16 units, and a CSV cell may get one more character in front.
 _CELL_UNITS = 32_000
@@ -22,10 +23,17 @@ _LARGEST_EXACT = 10**15
 _NOT_XML = re.compile("[\ufffe\uffff]")
 
 
-def grid(rows: Callable[[], Iterable[Row]]) -> Iterator[list[Cell]]:
-    """The headings, and then each row. A text too long for one cell goes on in further columns."""
-    widths = _measure(rows())
-    yield list(_headings(widths))
+class Copied(str):
+    """A text of the input table."""
+
+
+def grid(rows: Callable[[], Iterable[Row]], given: Sequence[str] = ()) -> Iterator[list[Cell]]:
+    """The headings, and then each row. A text too long for one cell goes on in further columns.
+
+    `given` are the input table's headings. Its columns come first, in place of `name`.
+    """
+    widths = _measure(rows(), range(len(given)) or ["name"])
+    yield list(_headings(widths, given))
     for row in rows():
         cells = _cells(row)
         line: list[Cell] = []
@@ -35,7 +43,7 @@ def grid(rows: Callable[[], Iterable[Row]]) -> Iterator[list[Cell]]:
         yield line
 
 
-def _measure(rows: Iterable[Row]) -> dict[Column, int]:
+def _measure(rows: Iterable[Row], first: Iterable[Column]) -> dict[Column, int]:
     """The columns in order, with the number of cells that each needs."""
     widths: dict[Column, int] = {}
     shapes_seen = set[int]()
@@ -46,20 +54,29 @@ def _measure(rows: Iterable[Row]) -> dict[Column, int]:
                 widths.setdefault(path, 1)
         for column, pieces in _cells(row).items():
             widths[column] = max(widths.get(column, 1), len(pieces))
-    columns: list[Column] = [*_BEFORE, *(column for column in widths if isinstance(column, tuple)), *_AFTER]
+    columns: list[Column] = [*first, "status", *(column for column in widths if isinstance(column, tuple)), *_AFTER]
     return {column: widths.get(column, 1) for column in columns}
 
 
-def _headings(widths: dict[Column, int]) -> Iterator[str]:
-    taken = {*_BEFORE, *_AFTER}
+def _headings(widths: dict[Column, int], given: Sequence[str]) -> Iterator[str]:
+    """The input's names stay. Ours give way to them, and the answer's to both."""
+    taken = {heading.strip().casefold() for heading in given}
+
+    def free(name: str, prefix: str) -> str:
+        while name.casefold() in taken:
+            name = f"{prefix}.{name}"
+        taken.add(name.casefold())
+        return name
+
+    ours = {column: free(column, "run") for column in widths if isinstance(column, str)}
     for column, width in widths.items():
-        if isinstance(column, str):
-            name = column
+        if isinstance(column, int):
+            name: str = Copied(_text(given[column]))
+        elif isinstance(column, str):
+            name = ours[column]
         else:
-            name = _text(".".join("other_fields" if step is None else step for step in column) or "answer")[:200]
-            while name.casefold() in taken:
-                name = f"answer.{name}"
-            taken.add(name.casefold())
+            path = ".".join("other_fields" if step is None else step for step in column)
+            name = free(_text(path or "answer")[:200], "answer")
         yield name
         yield from (f"{name} (continued {number})" for number in range(2, width + 1))
 
@@ -69,7 +86,10 @@ def _cells(row: Row) -> dict[Column, list[Cell]]:
     values.update(row.figures.items())
     values.update(_fields(row.answer, row.shape or {}, ()))
     values["notes"] = " ".join(row.notes) or None
-    return {column: _pieces(_cell(value)) for column, value in values.items() if value is not None}
+    cells = {column: _pieces(_cell(value)) for column, value in values.items() if value is not None}
+    for index, cell in enumerate(row.cells):
+        cells[index] = [Copied(piece) for piece in _pieces(_text(cell))] if isinstance(cell, str) else [cell]
+    return cells
 
 
 def _fields(value: Any, shape: Shape, path: tuple[str, ...]) -> Iterator[tuple[Column, Any]]:

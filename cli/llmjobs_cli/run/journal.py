@@ -11,6 +11,7 @@ from llmjobs.batches.schemas import LineResult
 from llmjobs.jobs.schemas import Endpoint
 from llmjobs_cli.errors import CommandError
 
+CANCELLED = ("batch_cancelled", "job_cancelled")
 _FORMAT = 1
 _TABLES = f"""
     CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT);
@@ -109,17 +110,27 @@ class Journal:
     def keys_of(self, submission: Submission) -> dict[int, str]:
         return dict(self._db.execute("SELECT line, key FROM rows WHERE token = ?", (submission.token,)))
 
-    def collect(self, submission: Submission, results: Iterable[LineResult], *, keep_failures: bool) -> None:
-        """All or nothing."""
+    def note_cancel(self, submission: Submission) -> None:
+        """The run itself is about to cancel some of its rows, which therefore have not failed."""
+        self.note_facts({f"cancelled {submission.token}": "yes"})
+
+    def collect(self, submission: Submission, results: Iterable[LineResult], *, unwanted: Iterable[int]) -> None:
+        """All or nothing. Rows that the run cancelled, and `unwanted` lines that failed, count as never submitted."""
         token = submission.token
         with self._db:
-            self._db.executemany(
-                "UPDATE rows SET failed = ?, result = ? WHERE token = ? AND line = ?",
-                ((each.error is not None, each.model_dump_json(), token, each.line) for each in results),
-            )
+            cancelled_by_us = self._db.execute("DELETE FROM facts WHERE name = ?", (f"cancelled {token}",)).rowcount
+            for each in results:
+                if cancelled_by_us and each.error and each.error.code in CANCELLED:
+                    self._db.execute("DELETE FROM rows WHERE token = ? AND line = ?", (token, each.line))
+                else:
+                    self._db.execute(
+                        "UPDATE rows SET failed = ?, result = ? WHERE token = ? AND line = ?",
+                        (each.error is not None, each.model_dump_json(), token, each.line),
+                    )
             self._db.execute("UPDATE rows SET failed = 1 WHERE token = ? AND result IS NULL", (token,))
-            if not keep_failures:
-                self._db.execute("DELETE FROM rows WHERE token = ? AND failed", (token,))
+            self._db.executemany(
+                "DELETE FROM rows WHERE token = ? AND line = ? AND failed", ((token, line) for line in unwanted)
+            )
             self._db.execute("UPDATE submissions SET collected = 1 WHERE token = ?", (token,))
 
     def outcomes(self) -> dict[str, bool]:
@@ -130,7 +141,16 @@ class Journal:
         found = self._db.execute("SELECT result FROM rows WHERE key = ? AND result IS NOT NULL", (key,)).fetchone()
         return LineResult.model_validate(json.loads(found[0])) if found else None
 
-    def forget_results(self) -> None:
+    def start_over(self) -> None:
         with self._db:
             self._db.execute("DELETE FROM rows")
             self._db.execute("DELETE FROM submissions")
+            self._db.execute("REPLACE INTO facts VALUES ('starting over', 'yes')")
+
+    def is_starting_over(self) -> bool:
+        """Whether a run with --fresh has begun, and has not reached its end."""
+        return "starting over" in self.facts()
+
+    def note_end(self) -> None:
+        with self._db:
+            self._db.execute("DELETE FROM facts WHERE name = 'starting over'")

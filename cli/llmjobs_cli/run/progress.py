@@ -1,6 +1,7 @@
 """Progress on standard error: a bar in a terminal, and a line now and then anywhere else."""
 
 import time
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Self
 
@@ -39,12 +40,12 @@ class Bar:
         if self._console.is_terminal:
             self._progress.stop()
 
-    def show(self, done: int, total: int, remark: str = "") -> None:
+    def show(self, done: int, total: int, remark: str = "", *, moving: bool = True) -> None:
         if self._task is None:
             # What was done before a resume says nothing about the speed.
             self._task = self._progress.add_task("", completed=done)
         self._progress.update(self._task, completed=done, total=total or None)
-        left = self._progress.tasks[0].time_remaining if done < total else None
+        left = self._progress.tasks[0].time_remaining if moving and done < total else None
         parts = [total and f"{done:,} of {total:,}", left and f"{timedelta(seconds=left)} left", remark]
         text = harmless(", ".join(str(part) for part in parts if part))
         self._progress.update(self._task, description=text)
@@ -53,15 +54,17 @@ class Bar:
             note(f"{self._label}: {text}")
 
 
-def follow(client: Client, batch_id: str) -> BatchView:
+def follow(client: Client, batch_id: str, at_each_look: Callable[[BatchView], None] = lambda _: None) -> BatchView:
     """The batch, once it has ended."""
     with Bar("Running") as bar:
         for batch in client.batches.watch(batch_id):
+            at_each_look(batch)
             counts = batch.request_counts
             remarks = [
                 counts.failed and f"{counts.failed:,} failed",
                 batch.waiting_for and f"waiting for {batch.waiting_for}",
                 not batch.status.is_final and batch.status is not BatchStatus.IN_PROGRESS and batch.status,
             ]
-            bar.show(counts.completed + counts.failed, counts.total, ", ".join(str(each) for each in remarks if each))
+            remark = ", ".join(str(each) for each in remarks if each)
+            bar.show(counts.completed + counts.failed, counts.total, remark, moving=not batch.waiting_for)
     return batch

@@ -1,8 +1,8 @@
 """One input's outcome, as a row."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from llmjobs.batches.schemas import LineResult
@@ -10,9 +10,11 @@ from llmjobs.jsontext import dig, objects
 from llmjobs.protocols.answers import choices_in, json_in
 from llmjobs.shapes import Usage
 from llmjobs_cli.run.inputs import Input
+from llmjobs_cli.run.journal import CANCELLED
 from llmjobs_cli.run.schema import Shape
+from llmjobs_cli.run.tables.cells import SourceCell
 
-_STATUS_BY_CODE = {"batch_cancelled": "cancelled", "job_cancelled": "cancelled", "batch_expired": "expired"}
+_STATUS_BY_CODE = dict.fromkeys(CANCELLED, "cancelled") | {"batch_expired": "expired"}
 _CUT_SHORT = {
     "length": "The answer was cut off at the token limit.",
     "content_filter": "The provider's content filter cut the answer short.",
@@ -30,19 +32,31 @@ class Row:
     notes: list[str] = field(default_factory=list)
     # The provider's whole body.
     response: dict[str, Any] | None = None
+    cells: Sequence[SourceCell] = ()
+
+    def as_repeat(self) -> Self:
+        """Without the figures, so that a column's sum is what was paid."""
+        return replace(self, usage=None, notes=[*self.notes, "An earlier row has the same prompt, and paid for it."])
 
     @property
     def figures(self) -> dict[str, Any]:
         return {name: getattr(self.usage, name, None) for name in ("input_tokens", "output_tokens", "cost_usd")}
 
 
+def unsent_row(item: Input, stopped: str | None) -> Row:
+    row = Row(item.name, item.shape, "failed", error=item.fault, cells=item.cells)
+    if item.is_empty:
+        return replace(row, status="skipped", notes=["The cells that the prompt names are empty."])
+    return row if item.fault else replace(row, status="not_run", error=stopped)
+
+
 def row_of(item: Input, endpoint: str, result: LineResult | None) -> Row:
-    if item.fault or result is None:
-        return Row(item.name, item.shape, "failed", error=item.fault or "The service no longer had this result.")
+    if result is None:
+        return Row(item.name, item.shape, "failed", error="The service no longer had this result.", cells=item.cells)
     body = result.response.body if result.response else None
+    row = Row(item.name, item.shape, "completed", None, None, result.usage, result.notes, body, item.cells)
     if result.error:
-        status = _STATUS_BY_CODE.get(result.error.code, "failed")
-        return Row(item.name, item.shape, status, None, result.error.message, result.usage, result.notes, body)
+        return replace(row, status=_STATUS_BY_CODE.get(result.error.code, "failed"), error=result.error.message)
     choices = choices_in(endpoint, body)
     answer: Any = choices[0].text
     if not answer or choices[0].calls_tools:
@@ -55,7 +69,7 @@ def row_of(item: Input, endpoint: str, result: LineResult | None) -> Row:
         notes.append(cut_short)
     if len(choices) > 1:
         notes.append(f"This is the first of {len(choices)} choices. A .jsonl output has them all.")
-    return Row(item.name, item.shape, "completed", answer, None, result.usage, notes, body)
+    return replace(row, answer=answer, notes=notes)
 
 
 def _other_than_text(endpoint: str, body: Any) -> Any:
@@ -69,6 +83,7 @@ def _other_than_text(endpoint: str, body: Any) -> Any:
 class Summary:
     completed: int = 0
     failed: int = 0
+    skipped: int = 0
     tokens: int = 0
     cost_usd: float | None = None
     cost_is_partial: bool = False
@@ -78,7 +93,8 @@ class Summary:
         summary = cls()
         for row in rows:
             summary.completed += row.status == "completed"
-            summary.failed += row.status != "completed"
+            summary.failed += row.status not in ("completed", "skipped")
+            summary.skipped += row.status == "skipped"
             if usage := row.usage:
                 summary.tokens += (usage.input_tokens or 0) + (usage.output_tokens or 0)
                 summary.cost_is_partial |= usage.incomplete
@@ -88,6 +104,8 @@ class Summary:
 
     def __str__(self) -> str:
         rows = f"{self.completed:,} of {self.completed + self.failed:,} rows completed"
+        if self.skipped:
+            rows += f", and {self.skipped:,} skipped as empty"
         if self.cost_usd is None:
             return f"{rows}; {self.tokens:,} tokens, at an unknown price."
         places = 6 if 0 < self.cost_usd < 0.0001 else 4

@@ -5,6 +5,7 @@ A row is known by a fingerprint of all that could change its answer, so only new
 
 import json
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,10 +14,10 @@ from llmjobs.batches.schemas import BatchView, LineResult
 from llmjobs_cli.client import ApiError, Client
 from llmjobs_cli.client.batches import BatchOptions
 from llmjobs_cli.errors import CommandError
+from llmjobs_cli.run.batch_watch import BatchWatch
 from llmjobs_cli.run.inputs import Input, Inputs
 from llmjobs_cli.run.journal import Journal, Submission
-from llmjobs_cli.run.progress import follow
-from llmjobs_cli.run.rows import Row, Summary, row_of
+from llmjobs_cli.run.rows import Row, Summary, row_of, unsent_row
 from llmjobs_cli.run.sheets import write_rows
 from llmjobs_cli.terminal import note
 
@@ -26,40 +27,69 @@ _CAUSES_SHOWN = 20
 class Run:
     def __init__(self, client: Client, journal: Journal, inputs: Inputs, options: BatchOptions) -> None:
         self._client, self._journal, self._inputs, self._options = client, journal, inputs, options
-        self._sendable = [item for item in inputs.items if not item.fault]
+        # By key, the item that is sent for all that have it.
+        self._wanted: dict[str, Input] = {}
+        for item in inputs.items:
+            if not item.fault and not item.is_empty:
+                self._wanted.setdefault(item.key, item)
+        # Why the run ended with rows left to run, if it did.
+        self.stopped: str | None = None
 
     def to(self, out: Path, *, retry_failed: bool = False, fresh: bool = False) -> Summary:
-        service = f"{self._client.url} (tenant {self._client.keys.own().tenant})"
-        earlier = self._journal.facts()
-        if not fresh and earlier.get("service", service) != service:
-            self._check_same_service(earlier["service"])
-        changed = [name for name, value in self._inputs.settings.items() if earlier.get(name, value) != value]
-        if changed and not fresh:
-            note(f"The {' and the '.join(changed)} changed since the last run.")
-        self._journal.note_facts({"service": service, **self._inputs.settings})
-
+        fresh = self._begin(fresh)
         unfinished = self._journal.uncollected()
         for submission in unfinished:
             self._finish(submission, give_up=fresh)
         if fresh:
-            self._journal.forget_results()
+            self._journal.start_over()
         # A retry that was interrupted is the one that was asked for.
         retry_failed = retry_failed and not any(each.is_retry for each in unfinished)
-        outcomes = self._journal.outcomes()
-        to_run = [item for item in self._sendable if item.key not in outcomes or (retry_failed and outcomes[item.key])]
-        if outcomes:
-            kept = len(self._sendable) - len(to_run)
+        to_run = self.to_run(retry_failed=retry_failed)
+        if kept := len(self._wanted) - len(to_run):
             why = "new, changed or failed" if retry_failed else "new or changed"
             note(f"Rows kept from before: {kept:,}. To run, being {why}: {len(to_run):,}.")
-        if to_run:
-            self._finish(self._submit(to_run, is_retry=retry_failed), is_new=True)
-        write_rows(out, self.rows)
+        while to_run and not self.stopped:
+            submission, count = self._submit(to_run, is_retry=retry_failed)
+            self.stopped, to_run = self._finish(submission, is_new=True), to_run[count:]
+        write_rows(out, self.rows, self._inputs.headings)
+        if not self.stopped:
+            self._journal.note_end()
         return Summary.of(self.rows())
 
-    def rows(self) -> Iterator[Row]:
-        return (row_of(item, self._inputs.endpoint, self._journal.result(item.key)) for item in self._inputs.items)
+    def to_run(self, *, retry_failed: bool = False) -> list[Input]:
+        """The items that would be paid for now."""
+        outcomes = self._journal.outcomes()
+        return [item for key, item in self._wanted.items() if key not in outcomes or (retry_failed and outcomes[key])]
 
-    def _check_same_service(self, earlier: str) -> None:
+    def rows(self) -> Iterator[Row]:
+        submitted = self._journal.outcomes()
+        for item in self._inputs.items:
+            if item.fault or item.is_empty or item.key not in submitted:
+                yield unsent_row(item, self.stopped)
+            else:
+                row = row_of(item, self._inputs.endpoint, self._journal.result(item.key))
+                yield row if self._wanted[item.key] is item else row.as_repeat()
+
+    def _begin(self, fresh: bool) -> bool:
+        """Whether to start over. If an interrupted command had done so already, this one goes on from there."""
+        service = f"{self._client.url} (tenant {self._client.keys.own().tenant})"
+        earlier = self._journal.facts()
+        is_elsewhere = earlier.get("service", service) != service and not self._knows_the_run()
+        if is_elsewhere and not fresh:
+            raise CommandError(
+                f"This --out belongs to a run on {earlier['service']}, which this service does not know. "
+                "Go back to that one, choose another --out, or start over with --fresh."
+            )
+        if is_elsewhere:
+            self._journal.start_over()
+        fresh = fresh and not self._journal.is_starting_over()
+        changed = [name for name, value in self._inputs.settings.items() if earlier.get(name, value) != value]
+        if changed and not fresh:
+            note(f"The {' and the '.join(changed)} changed since the last run.")
+        self._journal.note_facts({"service": service, **self._inputs.settings})
+        return fresh
+
+    def _knows_the_run(self) -> bool:
         """An address can change. But another service's answers, a simulator's for one, must not pass for this one's."""
         for submission in self._journal.submissions()[-1:]:
             try:
@@ -70,65 +100,70 @@ class Run:
             except ApiError as error:
                 if error.status != 404:
                     raise
-                raise CommandError(
-                    f"This --out belongs to a run on {earlier}, which this service does not know. "
-                    "Go back to that one, choose another --out, or start over with --fresh."
-                ) from None
+                return False
+        return True
 
-    def _submit(self, items: Sequence[Input], *, is_retry: bool) -> Submission:
+    def _submit(self, items: Sequence[Input], *, is_retry: bool) -> tuple[Submission, int]:
+        """As many of the first `items` as a batch holds, and their number."""
         with TemporaryDirectory(prefix="llmjobs-run-") as folder:
-            path, line = Path(folder, "run.jsonl"), 1
+            path, lines, line = Path(folder, "run.jsonl"), dict[str, int](), 1
             with path.open("wb") as file:
                 for item, request in zip(items, self._inputs.requests(items, self._client, self._journal), strict=True):
-                    file.write(b"\n" * (item.line - line) + jsontext.dump(request))
-                    line = item.line
+                    text = b"\n" * (item.line - line) + jsontext.dump(request)
+                    if lines and file.tell() + len(text) > limits.BATCH_BYTES:
+                        break
+                    file.write(text)
+                    lines[item.key] = line = item.line
             file_id = self._client.files.upload(path, purpose="batch", expires_in_seconds=limits.DAY).id
-        lines, options = {item.key: item.line for item in items}, json.dumps(self._options)
-        return self._journal.note_submission(file_id, self._inputs.endpoint, options, lines, is_retry=is_retry)
+        endpoint, options = self._inputs.endpoint, json.dumps(self._options)
+        return self._journal.note_submission(file_id, endpoint, options, lines, is_retry=is_retry), len(lines)
 
-    def _finish(self, submission: Submission, *, give_up: bool = False, is_new: bool = False) -> None:
-        if not (batch_id := submission.batch_id or self._start(submission, is_new)):
-            return
-        keys = set(self._journal.keys_of(submission).values())
-        is_wanted = not give_up and any(item.key in keys for item in self._sendable)
+    def _finish(self, submission: Submission, *, give_up: bool = False, is_new: bool = False) -> str | None:
+        """Returns why no more rows can run for now, if that is so."""
         try:
-            if not is_wanted:
+            batch_id = submission.batch_id or self._start(submission)
+        except ApiError as error:
+            is_over_budget = error.code == "monthly_budget_usd"
+            # Only these show that there is no such batch.
+            if not is_over_budget and (error.status not in (400, 404, 413) or not error.param):
+                raise
+            self._journal.withdraw(submission)
+            if is_new and not is_over_budget:
+                raise
+            return error.message
+        keys = self._journal.keys_of(submission)
+        unwanted = [line for line, key in keys.items() if give_up or key not in self._wanted]
+        watch = BatchWatch(self._client, batch_id, partial(self._journal.note_cancel, submission))
+        try:
+            if len(unwanted) == len(keys):
                 note(f"Cancelling {batch_id}, whose rows are no longer wanted.")
-                self._client.batches.cancel(batch_id)
+                watch.cancel()
             elif not is_new:
                 note(f"Picking up {batch_id}.")
-            batch = follow(self._client, batch_id)
+            batch = watch.until_end(unwanted)
             if not batch.errors:
-                self._journal.collect(submission, self._results(batch), keep_failures=is_wanted)
-                return
+                self._journal.collect(submission, self._results(batch), unwanted=unwanted)
+                return watch.dead_end
         except ApiError as error:
             if (error.status, error.code) != (404, "not_found"):
                 raise
             note(f"The service no longer has the results of {batch_id}.")
-            self._journal.collect(submission, [], keep_failures=is_wanted)
-            return
+            self._journal.collect(submission, [], unwanted=unwanted)
+            return None
         self._journal.withdraw(submission)
         # An earlier command's lines may since have been corrected. If not, they are refused again.
         if is_new:
             raise CommandError(self._refusal(batch))
+        return None
 
-    def _start(self, submission: Submission, is_new: bool) -> str | None:
+    def _start(self, submission: Submission) -> str:
         """If an earlier command got as far as making the batch, its idempotency key gives that same batch."""
-        try:
-            batch = self._client.batches.create(
-                submission.file_id,
-                endpoint=submission.endpoint,
-                idempotency_key=submission.token,
-                **json.loads(submission.options),
-            )
-        except ApiError as error:
-            # Only these show that there is no such batch.
-            if error.status not in (400, 404, 413) or not error.param:
-                raise
-            self._journal.withdraw(submission)
-            if is_new:
-                raise
-            return None
+        batch = self._client.batches.create(
+            submission.file_id,
+            endpoint=submission.endpoint,
+            idempotency_key=submission.token,
+            **json.loads(submission.options),
+        )
         self._journal.note_batch(submission, batch.id)
         return batch.id
 

@@ -3,18 +3,26 @@
 import csv
 import json
 import os
+import re
 import uuid
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import Any
 
 from llmjobs_cli.errors import CommandError
-from llmjobs_cli.run.grid import Cell, grid
+from llmjobs_cli.run.grid import Cell, Copied, grid
 from llmjobs_cli.run.rows import Row
+from llmjobs_cli.run.tables.cells import Typed, text_of
 from llmjobs_cli.terminal import never_a_formula
 
 # The rows may be more than memory holds, and are read twice.
 Rows = Callable[[], Iterable[Row]]
+# A workbook's reader takes _x0020_ for a space, unless the first underscore is itself written in that way.
+_READ_AS_ESCAPE = re.compile(r"_(?=x[0-9A-Fa-f]{4}_)")
+# Such as -1.234,50 EUR or +44 20 7946 0000. It can call nothing, so an input's cell is copied without a guard.
+_SIGNED_NUMBER = re.compile(r"\s*[+-][\d\s.,'()/:%$€£¥-]*(?:(?<=\d)[eE][+-]?\d+|(?<=[\d\s])[^\W\d]{1,5})?")
 
 
 def check_writable(out: Path, inputs: Sequence[Path]) -> None:
@@ -31,27 +39,35 @@ def check_writable(out: Path, inputs: Sequence[Path]) -> None:
         raise CommandError(f"{out} cannot be written: {error.strerror}.") from None
 
 
-def write_rows(out: Path, rows: Rows) -> None:
-    """`out` is replaced only by the whole of the new file."""
-    partial = out.with_name(f".{uuid.uuid4().hex}.part")
+def write_rows(out: Path, rows: Rows, given: Sequence[str] = ()) -> None:
+    """`out` is replaced only by the whole of the new file. `given` are the headings of an input table."""
+    draft = out.with_name(f".{uuid.uuid4().hex}.part")
     try:
-        _WRITERS[out.suffix.lower()](partial, rows)
-        partial.replace(out)
+        _WRITERS[out.suffix.lower()](draft, rows, given)
+        draft.replace(out)
     except OSError as error:
         message = f"{out} cannot be written: {error.strerror}. The answers are kept: run the same command again."
         raise CommandError(message) from None
     finally:
-        partial.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
 
 
-def _write_csv(path: Path, rows: Rows) -> None:
+def _write_csv(path: Path, rows: Rows, given: Sequence[str], separator: str = ",") -> None:
     # Without the byte order mark, Excel does not read it as UTF-8.
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         # Quoted, so that a spreadsheet that splits on semicolons cannot start a new cell inside a text.
-        csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(map(never_a_formula, line) for line in grid(rows))
+        writer = csv.writer(file, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerows(map(_csv_cell, line) for line in grid(rows, given))
 
 
-def _write_workbook(path: Path, rows: Rows) -> None:
+def _csv_cell(cell: Cell) -> object:
+    if isinstance(cell, Typed | Copied):
+        text = text_of(cell)
+        return text if _SIGNED_NUMBER.fullmatch(text) else never_a_formula(text)
+    return never_a_formula(cell)
+
+
+def _write_workbook(path: Path, rows: Rows, given: Sequence[str]) -> None:
     from openpyxl import Workbook  # Slow to import.
     from openpyxl.cell import WriteOnlyCell
     from openpyxl.styles import Font
@@ -62,18 +78,22 @@ def _write_workbook(path: Path, rows: Rows) -> None:
     sheet.freeze_panes = "B2"
 
     def cell_of(value: Cell, *, is_heading: bool = False) -> object:
+        if isinstance(value, Typed):
+            typed: Any = WriteOnlyCell(sheet)
+            typed.value, typed.number_format = value
+            return typed
         if not isinstance(value, str):
             return value
-        cell = WriteOnlyCell(sheet, value)
-        # openpyxl takes a text that begins with = for a formula, and one such as #N/A for an error.
-        cell.data_type = "s"
+        cell: Any = WriteOnlyCell(sheet)
+        # Set past openpyxl, which would take =1 for a formula and #N/A for an error, and count escapes as length.
+        cell._value, cell.data_type = _READ_AS_ESCAPE.sub("_x005F_", value), "s"
         if never_a_formula(value) != value:
             cell.quotePrefix = True  # It stays text even when someone edits the cell.
         if is_heading:
             cell.font = Font(bold=True)
         return cell
 
-    lines = grid(rows)
+    lines = grid(rows, given)
     headings = next(lines)
     for number, heading in enumerate(headings, 1):
         is_narrow = heading in ("status", "input_tokens", "output_tokens", "cost_usd")
@@ -84,11 +104,23 @@ def _write_workbook(path: Path, rows: Rows) -> None:
     book.save(path)
 
 
-def _write_json_lines(path: Path, rows: Rows) -> None:
+def _write_json_lines(path: Path, rows: Rows, given: Sequence[str]) -> None:
+    names: list[str] = []
+    for heading in given:
+        while heading in names:
+            heading += "_"
+        names.append(heading)
     with path.open("w", encoding="ascii", newline="\n") as file:
         for row in rows():
             outcome = {"name": row.name, "status": row.status, "answer": row.answer, "error": row.error}
+            if given:
+                outcome["input"] = dict(zip(names, map(text_of, row.cells), strict=True))
             print(json.dumps(outcome | row.figures | {"notes": row.notes, "response": row.response}), file=file)
 
 
-_WRITERS = {".csv": _write_csv, ".xlsx": _write_workbook, ".jsonl": _write_json_lines}
+_WRITERS: dict[str, Callable[[Path, Rows, Sequence[str]], None]] = {
+    ".csv": _write_csv,
+    ".tsv": partial(_write_csv, separator="\t"),
+    ".xlsx": _write_workbook,
+    ".jsonl": _write_json_lines,
+}

@@ -1,0 +1,1 @@
+"""A spreadsheet or CSV file, and one question about each of its rows."""
