@@ -19,7 +19,7 @@ from llmjobs_cli import ApiError, Client
 from llmjobs_cli.run.journal import Journal
 from tests.support import documents
 from tests.support.batches import echo, line, lines, parsed
-from tests.support.servers import chat, error
+from tests.support.servers import Reply, chat, error
 from tests.support.terminal import Terminal, throw
 from tests.support.world import API_URL
 
@@ -330,6 +330,35 @@ def test_a_batch_file_gives_a_row_for_each_line_and_a_column_for_each_field(worl
         ("text", "", '{"fee": 2.5}'),
     ]
     assert {call.json["model"] for call in world.provider.requests} == {"other"}
+
+
+def test_a_cell_holds_the_answer_and_never_the_reasoning(world, llmjobs):
+    world.provider.default = chat("<think>Perhaps 90?</think>900")
+
+    llmjobs(*ASK)
+
+    assert sheet()["a.txt"]["answer"] == "900"
+
+
+def test_vectors_are_in_the_order_of_their_inputs(world, llmjobs):
+    request = {"custom_id": "v", "url": "/v1/embeddings", "body": {"model": "m", "input": ["first", "second"]}}
+    Path("in.jsonl").write_text(json.dumps(request))
+    data = [{"index": 1, "embedding": [2.0]}, {"index": 0, "embedding": [1.0]}]
+    world.provider.default = Reply(body={"object": "list", "data": data})
+
+    llmjobs("run", "in.jsonl")
+
+    assert json.loads(sheet()["v"]["answer"]) == [[1.0], [2.0]]
+
+
+def test_what_the_model_could_not_see_of_a_document_is_in_its_row(world, llmjobs):
+    hidden = documents.run("Only on Mondays.", "<w:vanish/>")
+    save({"c.docx": documents.docx(documents.paragraph(documents.run("Cy pays for all of the goods."), hidden))})
+
+    llmjobs(*ASK)
+
+    assert "hidden text was left out" in sheet()["c.docx"]["notes"]
+    assert not sheet()["a.txt"]["notes"]
 
 
 def test_ctrl_c_while_waiting_for_a_batch_says_how_to_get_or_cancel_it(llmjobs):

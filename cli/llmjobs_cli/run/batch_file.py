@@ -10,8 +10,7 @@ from typing import Any, get_args
 from llmjobs import limits
 from llmjobs.batches.lines import Line, LineRequest, UnreadableFile, lines_in, repeated_id
 from llmjobs.errors import InvalidField, RequestError
-from llmjobs.jobs.schemas import Endpoint
-from llmjobs.protocols.payloads import wanted_json
+from llmjobs.protocols import CHAT, Endpoint, format_of
 from llmjobs_cli.client import Client
 from llmjobs_cli.errors import CommandError
 from llmjobs_cli.run.inputs import Input, fingerprint
@@ -28,7 +27,7 @@ class BatchFile:
 
     def __init__(self, path: Path, model: str | None = None) -> None:
         self._path, self._override = path, {"model": model} if model else {}
-        self.endpoint: Endpoint = "/v1/chat/completions"
+        self.endpoint: Endpoint = CHAT
         self.headings: Sequence[str] = ()
         self.settings: Mapping[str, str] = {"model": model or ""}
         self.items: Sequence[Input] = self._read()
@@ -87,7 +86,7 @@ class BatchFile:
             raise InvalidField("url", f"must be the same as on the lines before, {self.endpoint}")
         if request.custom_id in earlier:
             raise repeated_id(request.custom_id, earlier[request.custom_id].line)
-        wanted = wanted_json(self.endpoint, request.body)
+        wanted = format_of(self.endpoint).wanted_json(request.body)
         shape = _shared_shape(json.dumps(wanted.schema)) if wanted else None
         return Input(request.custom_id, line.number, self._key(request), shape)
 

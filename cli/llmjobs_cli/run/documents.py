@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from llmjobs import jsontext, limits
-from llmjobs.jobs.schemas import Endpoint
+from llmjobs.protocols import CHAT, Endpoint, format_of
 from llmjobs_cli.client import ApiError, Client
 from llmjobs_cli.errors import CommandError
 from llmjobs_cli.run.inputs import Input, fingerprint
@@ -32,7 +32,7 @@ class Documents:
         self._question, self._shape = question, question.shape()
         self._paths = _documents_in(source, leave_out) if source.is_dir() else [source]
         self._versions: dict[int, str] = {}
-        self.endpoint: Endpoint = "/v1/chat/completions"
+        self.endpoint: Endpoint = CHAT
         self.headings: Sequence[str] = ()
         self.settings: Mapping[str, str] = question.settings()
         folder = source if source.is_dir() else source.parent

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from llmjobs import jsontext
+from llmjobs.protocols import CHAT, format_of
 from llmjobs_cli.errors import CommandError
 from llmjobs_cli.run.inputs import fingerprint
 from llmjobs_cli.run.schema import Shape, shape_of
@@ -28,8 +29,9 @@ class Question:
         return shape_of(self.answer_format["json_schema"]["schema"]) if self.answer_format else None
 
     def about(self, file_id: str) -> dict[str, Any]:
-        return self.body([{"type": "file", "file": {"file_id": file_id}}, {"type": "text", "text": self.prompt}])
+        parts = format_of(CHAT).parts
+        return self.body([parts.file(file_id), parts.text(self.prompt)])
 
     def body(self, content: str | list[dict[str, Any]]) -> dict[str, Any]:
-        body = {"model": self.model, "messages": [{"role": "user", "content": content}]}
+        body = format_of(CHAT).payload_for(self.model, content)
         return body | {"response_format": self.answer_format} if self.answer_format else body

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from llmjobs.batches.schemas import LineResult
 from llmjobs.jsontext import dig, objects
-from llmjobs.protocols.answers import choices_in, json_in
+from llmjobs.protocols import read_answer
 from llmjobs.shapes import Usage
 from llmjobs_cli.run.inputs import Input
 from llmjobs_cli.run.journal import CANCELLED
@@ -57,26 +57,12 @@ def row_of(item: Input, endpoint: str, result: LineResult | None) -> Row:
     row = Row(item.name, item.shape, "completed", None, None, result.usage, result.notes, body, item.cells)
     if result.error:
         return replace(row, status=_STATUS_BY_CODE.get(result.error.code, "failed"), error=result.error.message)
-    choices = choices_in(endpoint, body)
-    answer: Any = choices[0].text
-    if not answer or choices[0].calls_tools:
-        answer = _other_than_text(endpoint, body)
-    elif item.shape is not None:
-        with suppress(ValueError):
-            answer = json_in(answer)
-    notes = list(result.notes)
-    if cut_short := _CUT_SHORT.get(choices[0].finish_reason or ""):
+    answer, notes = read_answer(endpoint, body, wants_json=item.shape is not None), list(result.notes)
+    if cut_short := _CUT_SHORT.get(answer.finish_reason or ""):
         notes.append(cut_short)
-    if len(choices) > 1:
-        notes.append(f"This is the first of {len(choices)} choices. A .jsonl output has them all.")
-    return replace(row, answer=answer, notes=notes)
-
-
-def _other_than_text(endpoint: str, body: Any) -> Any:
-    if endpoint == "/v1/embeddings":
-        vectors = [each["embedding"] for each in objects(dig(body, "data"))]
-        return vectors[0] if len(vectors) == 1 else vectors
-    return dig(body, "output") if endpoint == "/v1/responses" else dig(body, "choices", 0, "message")
+    if answer.choices > 1:
+        notes.append(f"This is the first of {answer.choices} choices. A .jsonl output has them all.")
+    return replace(row, answer=answer.value, notes=notes)
 
 
 @dataclass

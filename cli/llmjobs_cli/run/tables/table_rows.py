@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from llmjobs import jsontext, limits
-from llmjobs.jobs.schemas import Endpoint
+from llmjobs.protocols import CHAT, Endpoint, format_of
 from llmjobs_cli.client import Client
 from llmjobs_cli.errors import CommandError
 from llmjobs_cli.run.inputs import Input, fingerprint
@@ -29,7 +29,7 @@ class TableRows:
             raise CommandError("The prompt has a {{ }} without a column's name in it.")
         self._table = read_table(path, list(dict.fromkeys(columns)), sheet)
         self._indexes = [self._table.index_of(column) for column in columns]
-        self.endpoint: Endpoint = "/v1/chat/completions"
+        self.endpoint: Endpoint = CHAT
         self.headings: Sequence[str] = self._table.headings
         self.settings: Mapping[str, str] = question.settings()
         self.items: Sequence[Input] = [self._item(line, *row) for line, row in enumerate(self._table.rows, 1)]
