@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from llmjobs import jsontext, limits
-from llmjobs.protocols import CHAT, Endpoint, format_of
+from llmjobs.protocols import CHAT, Endpoint
 from llmjobs_cli.client import ApiError, Client
 from llmjobs_cli.errors import CommandError
 from llmjobs_cli.run.inputs import Input, fingerprint

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from llmjobs.ids import digest
-from llmjobs.protocols import CHAT, Endpoint, format_of
+from llmjobs.protocols import Endpoint
 from llmjobs_cli.client import Client
 from llmjobs_cli.run.journal import Journal
 from llmjobs_cli.run.schema import Shape

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from llmjobs.batches.schemas import LineResult
-from llmjobs.protocols import CHAT, Endpoint, format_of
+from llmjobs.protocols import Endpoint
 from llmjobs_cli.errors import CommandError
 
 CANCELLED = ("batch_cancelled", "job_cancelled")

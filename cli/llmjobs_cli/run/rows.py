@@ -1,12 +1,10 @@
 """One input's outcome, as a row."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from llmjobs.batches.schemas import LineResult
-from llmjobs.jsontext import dig, objects
 from llmjobs.protocols import read_answer
 from llmjobs.shapes import Usage
 from llmjobs_cli.run.inputs import Input
