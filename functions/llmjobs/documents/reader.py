@@ -1,4 +1,4 @@
-"""A worker's reading of documents: one at a time, and each only once, since what was found is kept beside it."""
+"""A function's reading of documents: one at a time, and each only once, since what was found is kept beside it."""
 
 import threading
 from collections.abc import Callable
@@ -19,6 +19,8 @@ _FORMAT = 2
 # The worker may only have been busy. Until then, the other jobs that name the file are spared the same long try.
 _GAVE_OUT_SECONDS = 10 * limits.MINUTE
 _NAME_CHARS = 100
+# A quick try is the API's, whose memory does not grow with the workers'.
+_QUICK_MEMORY_BYTES = 160 * limits.MB
 
 
 class Owner(Protocol):
@@ -41,8 +43,7 @@ class _Kept(Reading, frozen=True):
 
 
 @dataclass(frozen=True)
-class Document:
-    part: FilePart
+class Source:
     name: str
     # How the keys of its readings begin. They are erased with the file, or with the job that holds it inline.
     stem: str
@@ -53,15 +54,26 @@ class Document:
         return f"{self.name[:_NAME_CHARS]} {words}"
 
 
+@dataclass(frozen=True)
+class Document(Source):
+    """A file as a part of a job's payload."""
+
+    part: FilePart
+
+
+def stored_file(service: Service, file: File) -> Source:
+    return Source(file.filename, file.folder, file.bytes, partial(_content, service, file))
+
+
 def locate(service: Service, job: Owner, number: int, part: FilePart) -> Document:
     if part.file_id is None:
         stem, size = f"jobs/{job.id}/document-{number}-", len(part.inline_content())
-        return Document(part, part.filename or f"document-{number}", stem, size, part.inline_content)
+        return Document(part.filename or f"document-{number}", stem, size, part.inline_content, part)
     try:
-        file = find_file(service, job.tenant, part.file_id)
+        source = stored_file(service, find_file(service, job.tenant, part.file_id))
     except NotFound:
         raise _gone(part.file_id) from None
-    return Document(part, part.filename or file.filename, file.folder, file.bytes, partial(_content, service, file))
+    return Document(part.filename or source.name, source.stem, source.size, source.content, part)
 
 
 def _content(service: Service, file: File) -> bytes:
@@ -85,25 +97,33 @@ class Reader:
         # A text's size is not in the byte budget until it has been fetched once.
         self._fetching = threading.Semaphore(3)
 
-    def read(self, document: Document, mode: Mode, *, start_by: float) -> Reading:
-        key, clock = f"{document.stem}reading-{_FORMAT}-{mode}.json", self._service.clock
-        if kept := self._kept(key):
+    def read(self, source: Source, mode: Mode, *, start_by: float, seconds: float | None = None) -> Reading:
+        """With fewer `seconds` than usual, a parser that gives out proves nothing, so that raises NotReadYet too."""
+        clock = self._service.clock
+        if kept := self.kept(source, mode):
             return kept
         if clock.now() > start_by or not self.turn.acquire(timeout=max(0, start_by - clock.now())):
             raise NotReadYet
         try:
-            if kept := self._kept(key):  # The job whose turn it was may have had the same file.
+            if kept := self.kept(source, mode):  # The job whose turn it was may have had the same file.
                 return kept
             # Fetched only now, so that those who wait hold no file in memory.
-            found = read_document(document.content(), document.name, mode, memory_bytes=self._memory_bytes)
-            self._service.bucket.put(key, _Kept(**dict(found), at=clock.now()).model_dump_json().encode())
+            memory = min(self._memory_bytes, _QUICK_MEMORY_BYTES) if seconds else self._memory_bytes
+            found = read_document(source.content(), source.name, mode, memory_bytes=memory, seconds=seconds)
+            if seconds and found.code == GAVE_OUT:
+                raise NotReadYet
+            self._service.bucket.put(_key(source, mode), _Kept(**dict(found), at=clock.now()).model_dump_json().encode())
             return found
         finally:
             self.turn.release()
 
-    def _kept(self, key: str) -> Reading | None:
+    def kept(self, source: Source, mode: Mode) -> Reading | None:
         with self._fetching:
-            if (content := self._service.bucket.get(key)) is None:
+            if (content := self._service.bucket.get(_key(source, mode))) is None:
                 return None
             kept = _Kept.model_validate_json(content)
         return None if kept.code == GAVE_OUT and self._service.clock.now() > kept.at + _GAVE_OUT_SECONDS else kept
+
+
+def _key(source: Source, mode: Mode) -> str:
+    return f"{source.stem}reading-{_FORMAT}-{mode}.json"

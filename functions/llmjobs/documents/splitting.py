@@ -1,42 +1,48 @@
 """Cutting a document's text into parts that each fit a model's context."""
 
-# The model's tokenizer is not known. English prose takes about four bytes a token, so three leaves room for figures.
-BYTES_PER_TOKEN = 3
-LEAST_TOKENS = 2
-_PARAGRAPH = (b"\n\n",)
-_SENTENCE = tuple(end.encode() for end in (". ", "? ", "! ", "; ", "。", "। ", "؟ "))
-_BREAKS = (_PARAGRAPH, (b"\n",), _SENTENCE, (b" ", b"\t"))
+from bisect import bisect
+
+from llmjobs.tokens import count_tokens
+
+LEAST_TOKENS = 3
+# Runs of spaces count for next to nothing, and must not make a part of any length.
+_MOST_CHARS_PER_TOKEN = 7
+_BREAKS = (("\n\n",), ("\n",), (". ", "? ", "! ", "; ", "。", "। ", "؟ "), (" ", "\t"))
 
 
 def split_text(text: str, max_tokens: int) -> list[str]:
-    """Parts of at most `max_tokens` each, which joined together are `text` again.
+    """Parts of at most `max_tokens` each, by `count_tokens`, which joined together are `text` again.
 
     A paragraph is cut only if it is too long for a part of its own: at a line's end, or else a sentence's or a word's.
     """
     if max_tokens < LEAST_TOKENS:
         raise ValueError(f"max_tokens must be at least {LEAST_TOKENS}")
-    content, room = text.encode(), max_tokens * BYTES_PER_TOKEN
     parts, start = [], 0
-    while start < len(content):
-        end = _cut(content, start, room)
-        parts.append(content[start:end].decode())
+    while start < len(text):
+        end = _cut(text, start, max_tokens)
+        parts.append(text[start:end])
         start = end
     return parts
 
 
-def _cut(content: bytes, start: int, room: int) -> int:
-    limit = start + room
-    if limit >= len(content):
-        return len(content)
+def _reach(text: str, start: int, max_tokens: int) -> int:
+    """Where the longest part that begins at `start` ends."""
+    ends = range(start + 1, min(len(text), start + max_tokens * _MOST_CHARS_PER_TOKEN) + 1)
+    return start + max(1, bisect(ends, max_tokens, key=lambda end: count_tokens(text[start:end])))
+
+
+def _cut(text: str, start: int, max_tokens: int) -> int:
+    limit = _reach(text, start, max_tokens)
+    if limit == len(text):
+        return limit
     for breaks in _BREAKS:
-        ends = [found + len(each) for each in breaks if (found := content.rfind(each, start + 1, limit)) >= 0]
+        ends = [found + len(each) for each in breaks if (found := text.rfind(each, start + 1, limit)) >= 0]
         if not ends:
             continue
-        end = max(ends)
-        # If what follows must be cut anyway, a short part before it, such as its heading, would gain nothing.
-        next_fits = end + room >= len(content) or any(content.find(each, end, end + room) >= 0 for each in breaks)
-        if next_fits or end - start > room // 2:
+        if (end := max(ends)) > (start + limit) // 2:
             return end
-    while content[limit] & 0xC0 == 0x80:  # The middle of a character.
-        limit -= 1
+        # If what follows must be cut anyway, a short part before it, such as its heading, would gain nothing.
+        after = _reach(text, end, max_tokens)
+        if after == len(text) or any(text.find(each, end, after) >= 0 for each in breaks):
+            return end
     return limit
