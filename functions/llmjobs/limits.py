@@ -36,6 +36,8 @@ PAYLOAD_BRACKETS = 500_000
 ATTACHED_FILES = 50
 ATTACHED_BYTES = 32 * MB
 DOCUMENT_TEXT_BYTES = 8 * MB
+# Escaped twice, as in a function's reply, a character takes up to 14 bytes.
+TEXT_PAGE_CHARS = 400_000
 DOCX_XML_BYTES = 100 * MB
 
 BATCH_BYTES = 200 * MB

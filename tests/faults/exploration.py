@@ -11,7 +11,14 @@ from functools import cache
 
 import pytest
 
-from tests.faults import account_scenarios, batch_scenarios, job_scenarios, openai_scenarios, operator_scenarios
+from tests.faults import (
+    account_scenarios,
+    batch_scenarios,
+    document_scenarios,
+    job_scenarios,
+    openai_scenarios,
+    operator_scenarios,
+)
 from tests.faults.faulty_world import FaultyWorld
 from tests.faults.injection import HTTP, Fault, Plan
 
@@ -21,6 +28,7 @@ SCENARIOS = [
     *operator_scenarios.ALL,
     *openai_scenarios.ALL,
     *batch_scenarios.ALL,
+    *document_scenarios.ALL,
     *account_scenarios.ALL,
 ]
 

@@ -34,9 +34,8 @@ def test_a_long_table_is_cut_between_rows_and_keeps_its_heading():
 
 
 def test_a_long_line_is_cut_after_a_sentence_or_else_a_word():
-    parts = split_text("The fee is due. It is nine hundred euros each month", 7)
-
-    assert parts == ["The fee is due. ", "It is nine hundred euros ", "each month"]
+    assert split_text("The fee is due. It is nine hundred euros", 7) == ["The fee is due. ", "It is nine hundred euros"]
+    assert split_text("one two six ten " * 2, 4) == ["one two six ten one ", "two six ten "]
 
 
 def test_a_part_must_have_room_for_a_character():

@@ -7,10 +7,11 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from time import monotonic, sleep
 from typing import BinaryIO
 
 from llmjobs import limits
-from llmjobs.files.schemas import FileView, Purpose, UploadLink, UploadView
+from llmjobs.files.schemas import FileText, FileView, Purpose, UploadLink, UploadView
 from llmjobs.ids import digest
 from llmjobs.jsontext import repair
 from llmjobs.shapes import Deleted, Page
@@ -61,6 +62,22 @@ class Files(Resource):
 
     def content(self, file_id: str) -> bytes:
         return self._transport.content(f"{_path(file_id)}/content")
+
+    def text(self, file_id: str, *, timeout: float = 300) -> FileText:
+        """The whole text that a model would get, and the notes on it. Waits while a long document is being read."""
+        texts: list[str] = []
+        offset, give_up_at = 0, monotonic() + timeout
+        while True:
+            page = self._transport.call(FileText, "GET", f"{_path(file_id)}/text", query={"offset": offset})
+            if page.text is None:
+                if monotonic() > give_up_at:
+                    raise CommandError(f"{file_id} is still being read after {timeout:g} s. Ask again later.")
+                sleep(2)
+                continue
+            texts.append(page.text)
+            if page.next_offset is None:
+                return page.model_copy(update={"text": "".join(texts)})
+            offset = page.next_offset
 
     def download(self, file_id: str, destination: str | os.PathLike[str]) -> None:
         """Save the content without holding it in memory. `destination` is replaced only by the whole of it."""

@@ -68,6 +68,29 @@ def download(
 
 
 @app.command()
+def text(
+    file: Annotated[str, Argument(help="A file's id, or a path, which is uploaded and deleted again.")],
+    as_json: AsJson = False,
+) -> None:
+    """Show the text that a model would get of a document."""
+    with connect() as client:
+        if file.startswith("file_") and not Path(file).exists():
+            found = client.files.text(file)
+        else:
+            uploaded = client.files.upload(file, expires_in_seconds=limits.HOUR)
+            try:
+                found = client.files.text(uploaded.id)
+            finally:
+                client.files.delete(uploaded.id)
+    if as_json:
+        say_json(found)
+        return
+    say(found.text or "")
+    for each in found.notes:
+        note(f"Note: {each}")
+
+
+@app.command()
 def delete(file_ids: Annotated[list[str], Argument(help="The files' ids.")]) -> None:
     """Erase files. A job that still needs one fails."""
     with connect() as client:

@@ -112,7 +112,9 @@ class Reader:
             found = read_document(source.content(), source.name, mode, memory_bytes=memory, seconds=seconds)
             if seconds and found.code == GAVE_OUT:
                 raise NotReadYet
-            self._service.bucket.put(_key(source, mode), _Kept(**dict(found), at=clock.now()).model_dump_json().encode())
+            self._service.bucket.put(
+                _key(source, mode), _Kept(**dict(found), at=clock.now()).model_dump_json().encode()
+            )
             return found
         finally:
             self.turn.release()

@@ -43,6 +43,18 @@ class FileView(Output):
     expires_at: int
 
 
+class FileText(Output):
+    """The text that a model would get. While `status` is `reading` there is none yet, so ask again."""
+
+    object: Literal["file.text"] = "file.text"
+    file_id: str
+    status: Literal["reading", "completed"]
+    text: str | None = None
+    notes: Annotated[list[str], Field(description="How the text differs from the file.")] = []
+    characters: Annotated[int | None, Field(description="In the whole text.")] = None
+    next_offset: Annotated[int | None, Field(description="The `offset` of the rest, if there is more.")] = None
+
+
 class UploadView(Output):
     id: str
     object: Literal["upload"] = "upload"

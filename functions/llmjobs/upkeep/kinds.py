@@ -5,6 +5,7 @@ from typing import Any
 from llmjobs.batches import steps as batch_steps
 from llmjobs.batches.model import Batch, InputCopy
 from llmjobs.batches.upkeep import tend_batch, tend_input_copy
+from llmjobs.documents import file_text
 from llmjobs.files.store import File, erase_when_due
 from llmjobs.files.uploads import Upload, sweep_upload
 from llmjobs.jobs import parking
@@ -22,6 +23,7 @@ _KINDS: list[Kind[Any]] = [
     # Its steps are taken by the webhook function, which does without the workers' libraries.
     Kind(Delivery, tend=tend_delivery, run_again=redeliver_if_missed),
     Kind(File, tend=erase_when_due),
+    file_text.KIND,
     Kind(Upload, tend=sweep_upload),
 ]
 KINDS = {kind.record.kind: kind for kind in _KINDS}

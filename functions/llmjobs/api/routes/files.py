@@ -8,10 +8,12 @@ from llmjobs import limits
 from llmjobs.api.forms import read_form
 from llmjobs.api.router import Call, Raw, Router
 from llmjobs.aws.indexes import IndexQuery
+from llmjobs.documents.file_text import file_text
 from llmjobs.files import actions, store, uploads
 from llmjobs.files.schemas import (
     Completion,
     FileDetails,
+    FileText,
     FileView,
     PartView,
     Purpose,
@@ -50,6 +52,11 @@ class FileQuery(Query):
     order: Literal["asc", "desc"] = "desc"
     purpose: Identifier | None = None
     tenant: TenantName | None = None
+
+
+class TextQuery(Query):
+    offset: Annotated[int, Field(ge=0, le=limits.DOCUMENT_TEXT_BYTES, description="In characters.")] = 0
+    limit: Annotated[int, Field(ge=1, le=limits.TEXT_PAGE_CHARS)] = limits.TEXT_PAGE_CHARS
 
 
 @router.post(
@@ -97,6 +104,12 @@ def get_file_content(call: Call, file_id: str) -> Raw:
     """Redirects to the file's content."""
     call.reply_headers["location"] = actions.download_link(call.service, _find(call, file_id))
     return Raw()
+
+
+@router.get("/v1/files/{file_id}/text")
+def get_file_text(call: Call, file_id: str, query: TextQuery) -> FileText:
+    """The text that a model would get of a document, with notes on what it lacks."""
+    return file_text(call.service, _find(call, file_id), query.offset, query.limit)
 
 
 @router.delete("/v1/files/{file_id}")
