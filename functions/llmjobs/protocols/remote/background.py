@@ -1,0 +1,37 @@
+"""OpenAI's background responses."""
+
+from typing import Any
+from urllib.parse import quote
+
+from llmjobs import limits
+from llmjobs.config import Provider
+from llmjobs.jsontext import dig
+
+# An answer that is not stored is kept for about ten minutes, and a project can be set never to store.
+LONGEST_POLL_GAP = 4 * limits.MINUTE
+
+
+def can_run_in_background(provider: Provider, endpoint: str, body: dict[str, Any]) -> bool:
+    needs_storing = provider.vendor == "azure" and body.get("store") is False
+    return provider.background and endpoint == "/v1/responses" and not needs_storing
+
+
+def in_background(body: dict[str, Any], window: str | None = None) -> dict[str, Any]:
+    """The same request for background mode. It is stored, unless the caller said not to."""
+    body = {name: value for name, value in body.items() if name not in ("stream", "stream_options")}
+    body |= {"background": True, "store": body.get("store") is not False}
+    if window:
+        options = body.get("background_options")
+        options = (options if isinstance(options, dict) else {}) | {"completion_window": window}
+        body |= {"service_tier": "default", "background_options": options}
+    return body
+
+
+def pending_id(response: Any) -> str | None:
+    """The id to poll, or None if this reply is already the end, as from a provider that ignores `background`."""
+    is_pending = dig(response, "status") in ("queued", "in_progress") and isinstance(response.get("id"), str)
+    return response["id"] or None if is_pending else None
+
+
+def response_path(response_id: str) -> str:
+    return f"/responses/{quote(response_id, safe='')}"

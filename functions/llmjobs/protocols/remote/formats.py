@@ -1,0 +1,14 @@
+"""Which batch API a provider has."""
+
+from llmjobs.config import Provider
+from llmjobs.protocols.remote.anthropic_batches import AnthropicBatches
+from llmjobs.protocols.remote.batch_format import BatchFormat
+from llmjobs.protocols.remote.openai_batches import AzureBatches, GroqBatches, MistralBatches, OpenAIBatches
+
+_DIALECTS = {"azure": AzureBatches, "groq": GroqBatches, "mistral": MistralBatches}
+
+
+def batch_format(provider: Provider) -> BatchFormat:
+    if provider.protocol == "anthropic":
+        return AnthropicBatches()
+    return _DIALECTS.get(provider.vendor or "", OpenAIBatches)()

@@ -1,0 +1,155 @@
+"""Blocking requests to a provider, on the clients and the event loop that live calls use."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator
+from contextlib import closing, suppress
+from typing import IO, Any, TypeVar
+
+import httpx2
+import openai
+
+from llmjobs import event_loop, jsontext, limits
+from llmjobs.outcome import CannotCall, Outcome, Verdict
+from llmjobs.protocols.failures import judge_failure
+from llmjobs.protocols.remote.batch_format import Call
+from llmjobs.protocols.remote.refusals import RemoteError, Trouble, trouble_in_following
+from llmjobs.providers.keys import provider_key
+from llmjobs.providers.transport import Transport
+from llmjobs.service import Service
+
+Result = TypeVar("Result")
+Classify = Callable[[Outcome], Trouble]
+
+REQUEST_SECONDS = 30
+UPLOAD_SECONDS = 180
+_CHUNK_BYTES = 256 * limits.KB
+
+
+class Connection:
+    """Every method raises RemoteError. `classify` says what a refusal means for the request at hand."""
+
+    def __init__(self, service: Service, provider: str) -> None:
+        self._service, self._provider = service, provider
+
+    def read(self, call: Call, classify: Classify = trouble_in_following) -> bytes:
+        content = None if call.body is None else jsontext.dump(call.body)
+        return _whole(self._open(call, classify, lambda: content))
+
+    def json(self, call: Call, classify: Classify = trouble_in_following) -> Any:
+        return parsed(self.read(call, classify))
+
+    def send_file(self, path: str, file: IO[bytes], content_type: str, classify: Classify) -> Any:
+        async def chunks() -> AsyncIterator[bytes]:
+            file.seek(0)
+            while chunk := file.read(_CHUNK_BYTES):
+                yield chunk
+
+        headers = {"Content-Type": content_type, "Content-Length": str(file.tell())}
+        return parsed(_whole(self._open(Call("POST", path), classify, chunks, headers, UPLOAD_SECONDS)))
+
+    def download(self, path: str, start: int) -> Generator[bytes, None, None]:
+        """The bytes from `start` on, whether or not the provider honours a range."""
+        # From the byte before, since a range that starts at the very end is refused.
+        headers = {"Range": f"bytes={start - 1}-", "Accept-Encoding": "identity"} if start else {}
+        response = self._open(Call("GET", path), trouble_in_following, lambda: None, headers | {"Accept": "*/*"})
+        skip = min(start, 1) if response.status_code == 206 else start
+        with closing(_chunks(response)) as chunks:
+            for chunk in chunks:
+                if len(chunk) > skip:
+                    yield chunk[skip:]
+                skip = max(0, skip - len(chunk))
+
+    def _open(
+        self,
+        call: Call,
+        classify: Classify,
+        content: Callable[[], bytes | AsyncIterator[bytes] | None],
+        headers: dict[str, str] | None = None,
+        seconds: float = REQUEST_SECONDS,
+    ) -> httpx2.Response:
+        options: openai.RequestOptions = {"headers": headers or {}, "params": call.query or {}}
+
+        def send(key: str | None) -> httpx2.Response:
+            client = self._service.shared(Transport).client(self._provider, key)
+            if call.method == "POST":
+                sent = client.post(call.path, cast_to=httpx2.Response, content=content(), options=options, stream=True)
+            elif call.method == "GET":
+                sent = client.get(call.path, cast_to=httpx2.Response, options=options, stream=True)
+            else:
+                return _wait(client.delete(call.path, cast_to=httpx2.Response, options=options), seconds)
+            return _wait(sent, seconds)
+
+        try:
+            key = provider_key(self._service, self._provider)
+            try:
+                return send(key)
+            except openai.AuthenticationError:
+                # The key may have been replaced since it was read.
+                if (newer := provider_key(self._service, self._provider, since=self._service.clock.now())) == key:
+                    raise
+                return send(newer)
+        except CannotCall as error:
+            raise RemoteError(classify(error.outcome), error.outcome) from None
+        except openai.APIStatusError as error:
+            outcome = self._judge(error.response, call)
+            raise RemoteError(classify(outcome), outcome) from None
+
+    def _judge(self, response: httpx2.Response, call: Call) -> Outcome:
+        body: Any = ""
+        with suppress(httpx2.ResponseNotRead, ValueError):
+            body = response.text
+            body = jsontext.parse_lenient(body)
+        now = self._service.clock.now()
+        return judge_failure(response.status_code, response.headers, body, endpoint=call.path, now=now)
+
+
+def parsed(content: bytes) -> Any:
+    try:
+        return jsontext.parse_lenient(content)
+    except ValueError:
+        raise unreadable() from None
+
+
+def unreadable() -> RemoteError:
+    return RemoteError.unknown("unreadable_reply", "The provider's reply was not what its protocol prescribes.")
+
+
+def _whole(response: httpx2.Response) -> bytes:
+    async def read() -> bytes:
+        content = bytearray()
+        async for chunk in response.aiter_bytes():
+            content += chunk
+            if len(content) > limits.ANSWER_BYTES:
+                message = f"The provider's reply has over {limits.ANSWER_BYTES // limits.MB} MB."
+                outcome = Outcome(verdict=Verdict.UNUSABLE, code="answer_too_large", message=message)
+                raise RemoteError(Trouble.GONE, outcome)
+        return bytes(content)
+
+    try:
+        return _wait(read(), REQUEST_SECONDS)
+    finally:
+        event_loop.start(response.aclose()).result()
+
+
+def _chunks(response: httpx2.Response) -> Generator[bytes, None, None]:
+    chunks = response.aiter_bytes()
+    try:
+        while (chunk := _wait(anext(chunks, None), REQUEST_SECONDS)) is not None:
+            yield chunk
+    finally:
+        # Not waited for: a generator that was dropped may be closed on any thread, the loop's own too.
+        event_loop.start(response.aclose())
+
+
+def _wait(work: Awaitable[Result], seconds: float) -> Result:
+    async def bounded() -> Result:
+        async with asyncio.timeout(seconds):
+            return await work
+
+    try:
+        return event_loop.start(bounded()).result()
+    except (openai.APIConnectionError, httpx2.HTTPError, OSError) as error:
+        if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
+            outcome = Outcome(verdict=Verdict.BUSY, code="unreachable", message="The provider could not be reached.")
+            raise RemoteError(Trouble.TRANSIENT, outcome) from None
+        raise RemoteError.unknown("connection_cut", "The provider's reply did not arrive whole.") from None
