@@ -1,0 +1,102 @@
+"""Whether a provider has what its settings claim. No request here names a model or a prompt, so none is billed."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from llmjobs.config import Provider
+from llmjobs.jobs.schemas import AttemptView
+from llmjobs.outcome import Outcome, Verdict
+from llmjobs.protocols.remote.background import response_path
+from llmjobs.protocols.remote.batch_format import Call
+from llmjobs.protocols.remote.refusals import RemoteError, Trouble
+from llmjobs.protocols.remote.tiers import tier_trouble
+from llmjobs.service import Service
+from llmjobs_cli.doctor.findings import NotChecked, Prevented, Problem
+
+_PATHS = {"openai": ("/chat/completions", "/responses", "/embeddings"), "anthropic": ("/messages",)}
+_NO_SUCH_RESPONSE = "resp_llmjobsdoctor"
+
+
+def feature_checks(service: Service, attempts: Sequence[AttemptView]) -> dict[str, Callable[[], str]]:
+    checks: dict[str, Callable[[], str]] = {}
+    for name, provider in service.config.providers.items():
+        checks[f"protocol of {name}"] = partial(check_protocol, service, name, attempts)
+        if provider.batch_api:
+            checks[f"batches of {name}"] = partial(check_batches, service, name)
+        if provider.background:
+            checks[f"background of {name}"] = partial(check_background, service, name)
+    return checks
+
+
+def check_protocol(service: Service, name: str, attempts: Sequence[AttemptView]) -> str:
+    provider = service.config.providers[name]
+    if any(each.provider == name and each.outcome == Verdict.COMPLETED for each in attempts):
+        return f'The job\'s call was answered in protocol "{provider.protocol}".'
+    for path in _PATHS[provider.protocol]:
+        refusal = _ask(service, name, Call("POST", path, body={}))
+        if refusal and _is_missing(refusal):
+            continue
+        if refusal and refusal.status_code not in (400, 404, 422):
+            raise _unclear(provider, refusal)
+        return f"It serves {path}."
+    raise Problem(
+        f"{provider.base_url} does not serve {_PATHS[provider.protocol][0]}.",
+        f"Check base_url, which usually ends in /v1, and protocol in [providers.{name}].",
+    )
+
+
+def check_batches(service: Service, name: str) -> str:
+    from llmjobs.remote.batches import BatchApi  # It loads openai, which is slow.
+
+    try:
+        BatchApi(service, name).check()
+    except RemoteError as error:
+        fix = f"Set batch_api = false in [providers.{name}]."
+        if error.outcome.status_code in (401, 403):
+            raise Problem("The key may not list batches or files.", f"{fix} Or store a key that may.") from None
+        if _is_missing(error.outcome) or error.outcome.code == "unreadable_reply":
+            raise Problem("It has no batch API in its protocol.", fix) from None
+        raise _unclear(service.config.providers[name], error.outcome) from None
+    return "It lists its batches."
+
+
+def check_background(service: Service, name: str) -> str:
+    provider = service.config.providers[name]
+    refusal = _ask(service, name, Call("POST", "/responses", body={"background": True}))
+    if refusal and (_is_missing(refusal) or tier_trouble(refusal) is Trouble.UNSUPPORTED):
+        raise Problem("It has no background responses.", f"Set background = false in [providers.{name}].")
+    refusal = _ask(service, name, Call("GET", response_path(_NO_SUCH_RESPONSE)))
+    # A server that merely lacks the route may quote the whole path.
+    said = (refusal and refusal.message) or ""
+    if _NO_SUCH_RESPONSE in said.replace(response_path(_NO_SUCH_RESPONSE), ""):
+        return "It does not refuse `background`, and looks responses up by id."
+    if refusal and _is_missing(refusal):
+        raise Problem("It cannot be asked for a response by id.", f"Set background = false in [providers.{name}].")
+    raise _unclear(provider, refusal)
+
+
+def _ask(service: Service, name: str, call: Call) -> Outcome | None:
+    """The provider's refusal, if it refuses."""
+    from llmjobs.remote.connection import Connection
+
+    if service.config.providers[name].bedrock_region:
+        raise NotChecked("Only the worker's role can call it. Name one of its models with --model.")
+    try:
+        Connection(service, name).read(call)
+    except RemoteError as error:
+        return error.outcome
+    return None
+
+
+def _is_missing(refusal: Outcome) -> bool:
+    words = (refusal.message or "").lower()
+    return refusal.status_code in (404, 405, 501) and "model" not in words and "deployment" not in words
+
+
+def _unclear(provider: Provider, refusal: Outcome | None) -> NotChecked:
+    """The provider's own words are left out, because some quote the key."""
+    if refusal and refusal.code == "provider_key_missing":
+        return NotChecked("No key is stored.")
+    if refusal and refusal.status_code is None:
+        return Prevented(f"{provider.base_url} did not answer this computer.")
+    return NotChecked(f"The provider's answer (HTTP {refusal.status_code if refusal else 200}) does not show it.")
