@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Mapping
 from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -19,6 +19,15 @@ LARGEST_WINDOW = 2000
 PROTOCOLS = {
     "openai": None,
     "anthropic": r"https?://(api\.anthropic\.com(:\d+)?|bedrock-mantle\.[\w-]+\.api\.aws/anthropic)(/|$)",
+}
+# The hosts whose batches, background mode or cheaper tiers are known.
+_VENDORS = {
+    "openai": r"(\w+\.)?api\.openai\.com",
+    "anthropic": r"api\.anthropic\.com",
+    "azure": r".+\.(openai|services\.ai|cognitiveservices)\.azure\.com",
+    "groq": r"api\.groq\.com",
+    "mistral": r"api\.mistral\.ai",
+    "loopback": r"127\.0\.0\.1",
 }
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _KEY_HEADERS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
@@ -36,6 +45,21 @@ def _base_url(url: str) -> str:
     if parts.username or parts.query:
         raise ValueError("must hold no credentials or query; name the key's variable in api_key_env")
     return url.rstrip("/")
+
+
+def _vendor_at(url: str | None) -> str | None:
+    host = urlsplit(url or "").hostname or ""
+    return next((vendor for vendor, hosts in _VENDORS.items() if re.fullmatch(hosts, host)), None)
+
+
+def _usually_has_batches(settings: dict[str, Any]) -> bool:
+    # Azure's need a deployment of their own, and Anthropic's its own protocol.
+    vendors = ("anthropic",) if settings.get("protocol") == "anthropic" else ("openai", "groq", "mistral")
+    return _vendor_at(settings.get("base_url")) in vendors
+
+
+def _usually_has_background(settings: dict[str, Any]) -> bool:
+    return settings.get("protocol") == "openai" and _vendor_at(settings.get("base_url")) in ("openai", "azure")
 
 
 def _public_headers(headers: dict[str, str]) -> dict[str, str]:
@@ -89,6 +113,8 @@ class Prices(Section):
 
 class ModelSettings(RateLimits):
     prices: Prices | None = None
+    # Its name in the provider's batches, where that differs: at Azure, a batch deployment.
+    batch_model: ModelName | None = None
 
 
 class Provider(RateLimits):
@@ -97,6 +123,8 @@ class Provider(RateLimits):
     bedrock_region: Annotated[str, Field(pattern=r"^[a-z]{2}(-[a-z]+)+-\d$")] | None = None
     protocol: Annotated[str, AfterValidator(_known_protocol)] = "openai"
     headers: Annotated[dict[str, Annotated[str, AfterValidator(_header_value)]], AfterValidator(_public_headers)] = {}
+    batch_api: bool = Field(default_factory=_usually_has_batches)
+    background: bool = Field(default_factory=_usually_has_background)
     documents: Literal["native", "text"] = "native"
     stream_usage: bool = True
     counts_max_tokens: bool | None = None
@@ -126,7 +154,13 @@ class Provider(RateLimits):
             raise ValueError("needs base_url, or bedrock_region for Amazon Bedrock")
         if self.bedrock_region and self.api_key_env:
             raise ValueError("bedrock_region signs with the worker's role, so leave api_key_env out")
+        if self.background and self.protocol != "openai":
+            raise ValueError('background is only for providers with protocol = "openai"')
         return self
+
+    @property
+    def vendor(self) -> str | None:
+        return _vendor_at(self.base_url)
 
 
 class Target(Section):
@@ -240,6 +274,8 @@ def parse_config(settings: Mapping[str, object], source: str) -> Config:
         # Values stay out of the message: a misplaced one may be a key.
         faults = {}
         for fault in error.errors():
+            if fault["type"] == "default_factory_not_called":
+                continue  # A default that depends on a faulty setting.
             setting = ".".join(str(part) for part in fault["loc"] if "[" not in str(part))
             reason = "is not a setting" if fault["type"] == "extra_forbidden" else fault["msg"]
             faults[setting] = reason.removeprefix("Value error, ")

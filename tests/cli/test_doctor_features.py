@@ -18,7 +18,8 @@ def statuses(world):
 
 
 @pytest.mark.parametrize(
-    ("protocol", "features"), [("openai", ["protocol", "batches", "background"]), ("anthropic", ["protocol", "batches"])]
+    ("protocol", "features"),
+    [("openai", ["protocol", "batches", "background"]), ("anthropic", ["protocol", "batches"])],
 )
 def test_a_provider_that_has_what_is_claimed_passes_and_sells_nothing(world, protocol, features):
     provider = simulate(world, protocol)

@@ -12,7 +12,7 @@ from llmjobs_cli.errors import CommandError
 from llmjobs_cli.local import environment
 from llmjobs_cli.local.event_source import Capacity
 from llmjobs_cli.local.functions import REFILL_SECONDS
-from llmjobs_cli.local.local_config import provider_keys, with_local_model, with_stand_in
+from llmjobs_cli.local.local_config import provider_keys, with_local_model, with_simulator, with_stand_in
 
 EMULATOR = "http://127.0.0.1:4566"
 CONFIG = parse_config(
@@ -97,3 +97,16 @@ def test_a_local_worker_stops_refilling_when_the_host_expects_it_to(monkeypatch)
 def test_the_local_model_is_not_priced_as_the_model_that_was_asked_for():
     assert has_price(CONFIG.providers["main"], "gpt-4o-mini")
     assert not has_price(with_local_model(CONFIG, EMULATOR).providers["main"], "gpt-4o-mini")
+
+
+def test_the_simulator_has_batches_and_background_mode_and_the_local_model_has_neither():
+    hosts = {"o": "api.openai.com", "a": "api.anthropic.com", "other": "llm.example.com"}
+    providers = {name: {"base_url": f"https://{host}/v1"} for name, host in hosts.items()}
+    config = parse_config({"providers": providers, "default_provider": "o"}, "test")
+
+    def features(config):
+        return [(each.protocol, each.batch_api, each.background) for each in config.providers.values()]
+
+    both = ("openai", True, True)
+    assert features(with_simulator(config, EMULATOR)) == [both, ("anthropic", True, False), both]
+    assert features(with_local_model(config, EMULATOR)) == [("openai", False, False)] * 3

@@ -54,6 +54,10 @@ def statuses(api, state):
     return {each.line_id: each.reply and each.reply.status for each in api.results(state)}
 
 
+def seen(results):
+    return [(each.line_id, each.reply.content, each.cursor) for each in results]
+
+
 def trouble_of(step, *arguments, **keywords):
     with pytest.raises(RemoteError) as failure:
         step(*arguments, **keywords)
@@ -72,7 +76,9 @@ def test_each_line_gets_its_own_answer_and_nothing_stays_at_the_provider(world, 
     api.delete(state)
 
     assert (state.ended, state.refusal, replies.pop("job_a-3").status, len(replies)) == (True, None, 400, 9)
-    assert all(reply.status == 200 and f"Question {name[-1]}." in reply.content.decode() for name, reply in replies.items())
+    assert all(
+        reply.status == 200 and f"Question {name[-1]}." in reply.content.decode() for name, reply in replies.items()
+    )
     assert provider.held == []
 
 
@@ -89,7 +95,7 @@ def test_results_can_be_taken_up_again_after_any_line(world, provider, api, hono
         cursor = step[0].cursor
 
     assert len(whole) == 10
-    assert singly == whole
+    assert seen(singly) == seen(whole)
 
 
 def test_a_download_that_is_cut_gives_only_whole_lines_and_then_an_error(world, provider, api):
@@ -100,7 +106,7 @@ def test_a_download_that_is_cut_gives_only_whole_lines_and_then_an_error(world, 
     assert trouble_of(lambda: [got.append(each) for each in api.results(state)]) is Trouble.UNKNOWN
     provider.around = lambda _, perform: perform()
     assert len(got) == 9
-    assert got + list(api.results(state, got[-1].cursor)) == list(api.results(state))
+    assert seen([*got, *api.results(state, got[-1].cursor)]) == seen(api.results(state))
 
 
 def test_a_result_too_large_to_hold_is_named_and_the_next_is_read(world, provider, api, monkeypatch):

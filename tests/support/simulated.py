@@ -4,7 +4,6 @@ import threading
 from collections import Counter, defaultdict, deque
 from urllib.parse import parse_qsl, urlsplit
 
-from llmjobs.config import Provider
 from llmjobs_cli.simulator.provider import SimulatedProvider
 from llmjobs_cli.simulator.routes import route
 from llmjobs_cli.simulator.wire import Call, Refusal
@@ -17,7 +16,6 @@ def simulate(world, protocol="openai", main=None, **settings):
         world.provider.close()
         world.provider = Simulated(world.clock)
     features = {"protocol": protocol, "batch_api": True, "background": protocol == "openai"}
-    features = {name: value for name, value in features.items() if name in Provider.model_fields}
     world.configure(features | (main or {}), **settings)
     return world.provider
 

@@ -14,7 +14,13 @@ CHAT = "/v1/chat/completions"
 SUBMISSION = Submission("one", CHAT, "m")
 OPENAI, ANTHROPIC, AZURE, GROQ, MISTRAL = PROVIDERS = [
     Provider(base_url=f"https://{host}/v1")
-    for host in ("api.openai.com", "api.anthropic.com", "a.openai.azure.com/openai", "api.groq.com/openai", "api.mistral.ai")
+    for host in (
+        "api.openai.com",
+        "api.anthropic.com",
+        "a.openai.azure.com/openai",
+        "api.groq.com/openai",
+        "api.mistral.ai",
+    )
 ]
 
 
@@ -71,7 +77,9 @@ def test_a_line_is_json_within_the_stated_overhead(provider):
 def test_azure_gets_its_own_endpoint_and_an_expiry_and_names_missing_files_by_empty_text():
     azure = batch_format(AZURE)
     body = azure.create(SUBMISSION, "f").body
-    state = azure.state({"id": "b", "status": "completed", "input_file_id": "f", "output_file_id": "", "error_file_id": "e"})
+    state = azure.state(
+        {"id": "b", "status": "completed", "input_file_id": "f", "output_file_id": "", "error_file_id": "e"}
+    )
 
     assert (body["endpoint"], body["output_expires_after"]["seconds"]) == ("/chat/completions", 14 * 86_400)
     assert b'name="expires_after[seconds]"' in azure.envelope(SUBMISSION).head
@@ -79,7 +87,8 @@ def test_azure_gets_its_own_endpoint_and_an_expiry_and_names_missing_files_by_em
 
 
 @pytest.mark.parametrize(
-    ("status", "ended"), [("QUEUED", False), ("CANCELLATION_REQUESTED", False), ("TIMEOUT_EXCEEDED", True), ("FAILED", True)]
+    ("status", "ended"),
+    [("QUEUED", False), ("CANCELLATION_REQUESTED", False), ("TIMEOUT_EXCEEDED", True), ("FAILED", True)],
 )
 def test_mistral_has_its_own_jobs_and_states(status, ended):
     mistral = batch_format(MISTRAL)
@@ -91,7 +100,9 @@ def test_mistral_has_its_own_jobs_and_states(status, ended):
     assert mistral.may_be(call.body, SUBMISSION, file_id=None, lines=1)
 
 
-@pytest.mark.parametrize("errors", [None, {"data": [{"code": "model_not_found", "line": 1}]}, {"data": [{"line": None}]}])
+@pytest.mark.parametrize(
+    "errors", [None, {"data": [{"code": "model_not_found", "line": 1}]}, {"data": [{"line": None}]}]
+)
 def test_a_failed_batch_that_blames_no_line_in_particular_means_going_live(errors):
     assert batch_format(OPENAI).state({"id": "b", "status": "failed", "errors": errors}).refusal is Trouble.UNSUPPORTED
 
@@ -110,6 +121,8 @@ def test_a_result_without_a_status_is_an_error_or_has_not_run(fields, status):
 
 
 def test_an_id_from_the_provider_cannot_change_a_requests_path():
-    state = batch_format(ANTHROPIC).state({"id": "../x?y", "processing_status": "ended", "results_url": "https://a.example"})
+    state = batch_format(ANTHROPIC).state(
+        {"id": "../x?y", "processing_status": "ended", "results_url": "https://a.example"}
+    )
 
     assert state.results == ["/messages/batches/..%2Fx%3Fy/results"]

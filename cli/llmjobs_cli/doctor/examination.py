@@ -1,11 +1,12 @@
 """The checks, in the order in which they run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from llmjobs.jobs.schemas import AttemptView
 from llmjobs_cli.doctor import account_checks, api_checks, cap_checks, delivery_checks, uploads
 from llmjobs_cli.doctor.findings import Finding, finding_of
+from llmjobs_cli.doctor.provider_features import feature_checks
 from llmjobs_cli.doctor.provider_keys import check_key, provider_names
 from llmjobs_cli.doctor.real_job import run_job
 from llmjobs_cli.doctor.subject import Subject
@@ -45,6 +46,7 @@ def examine(subject: Subject, models: Sequence[str], *, deep: bool) -> Iterator[
     for model in dict.fromkeys(models) or [""]:
         yield finding_of(f"job {model}".strip(), partial(run_job, subject, model, attempts))
     yield from _keys(subject, attempts)
+    yield from _features(subject, attempts)
     for name, check in (_USUAL | _DEEP if deep else _USUAL).items():
         yield finding_of(name, partial(check, subject))
     if deep:
@@ -62,3 +64,16 @@ def _keys(subject: Subject, attempts: Sequence[AttemptView]) -> Iterator[Finding
         yield listing
     for name in names:
         yield finding_of(f"key of {name}", partial(check_key, subject, name, attempts))
+
+
+def _features(subject: Subject, attempts: Sequence[AttemptView]) -> Iterator[Finding]:
+    checks: dict[str, Callable[[], str]] = {}
+
+    def list_checks() -> str:
+        checks.update(feature_checks(subject.stack.service, attempts))
+        return ""
+
+    if (listing := finding_of("provider features", list_checks)).status != "ok":
+        yield listing
+    for name, check in checks.items():
+        yield finding_of(name, check)

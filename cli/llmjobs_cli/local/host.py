@@ -88,7 +88,7 @@ class LocalService:
             config = local_config.with_local_model(config, self._serve("model", inherited, model=LOCAL_MODEL))
         elif plan.simulator is not None:
             self.simulator_url = self._serve("simulator", inherited, settings=plan.simulator)
-            config = local_config.with_stand_in(config, "simulated", self.simulator_url)
+            config = local_config.with_simulator(config, self.simulator_url)
         write_private(self._data.config_file, config.model_dump_json())
         orders = {"api_key": self.api_key, "provider_keys": provider_keys}
         preparing = self._launch(Child("prepare", variables, self.log_file, orders))

@@ -30,10 +30,19 @@ def with_stand_in(config: Config, name: str, url: str, **settings: object) -> Co
     return config.model_copy(update={"providers": providers})
 
 
+def with_simulator(config: Config, url: str) -> Config:
+    providers = {
+        name: provider.model_copy(update={"batch_api": True, "background": provider.protocol == "openai"})
+        for name, provider in with_stand_in(config, "simulated", url).providers.items()
+    }
+    return config.model_copy(update={"providers": providers})
+
+
 def with_local_model(config: Config, url: str) -> Config:
     # It answers one call at a time, and a call's time-out runs while it waits. No price list has its name, so its
     # answers are not priced as those of the model that was asked for.
-    return with_stand_in(config, "local", url, max_in_flight=1, price_list="local", models={})
+    has_only: dict[str, object] = {"protocol": "openai", "batch_api": False, "background": False}
+    return with_stand_in(config, "local", url, max_in_flight=1, price_list="local", models={}, **has_only)
 
 
 def provider_keys(config: Config, user: Mapping[str, str]) -> dict[str, str]:

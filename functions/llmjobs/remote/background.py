@@ -4,7 +4,7 @@ from llmjobs.jsontext import dig
 from llmjobs.protocols.remote.background import pending_id, response_path
 from llmjobs.protocols.remote.batch_format import Call
 from llmjobs.protocols.remote.refusals import RemoteError, Trouble
-from llmjobs.providers.transport import Reply
+from llmjobs.providers.replies import Reply
 from llmjobs.remote.connection import Connection, parsed, unreadable
 from llmjobs.service import Service
 

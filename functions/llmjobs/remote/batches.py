@@ -20,7 +20,7 @@ from llmjobs.protocols.remote.batch_format import (
 )
 from llmjobs.protocols.remote.formats import batch_format
 from llmjobs.protocols.remote.refusals import RemoteError, Trouble, trouble_in_submitting
-from llmjobs.providers.transport import Reply
+from llmjobs.providers.replies import Reply
 from llmjobs.remote.connection import Connection, unreadable
 from llmjobs.service import Service
 

@@ -60,7 +60,9 @@ class OpenAIBatches(BatchFormat):
 
     def state(self, batch: Json) -> BatchState:
         ended = batch.get("status") in ("completed", "failed", "expired", "cancelled")
-        state = _state(batch, ended, batch.get("input_file_id"), batch.get("output_file_id"), batch.get("error_file_id"))
+        state = _state(
+            batch, ended, batch.get("input_file_id"), batch.get("output_file_id"), batch.get("error_file_id")
+        )
         if batch.get("status") != "failed" or state.results:
             return state
         faults = objects(dig(batch, "errors", "data"))
