@@ -112,7 +112,7 @@ def test_a_download_that_is_cut_gives_only_whole_lines_and_then_an_error(world, 
 def test_a_result_too_large_to_hold_is_named_and_the_next_is_read(world, provider, api, monkeypatch):
     provider.tell(words=1000, reject="Question 3")
     state = ended(world, api)
-    monkeypatch.setattr(limits, "ANSWER_BYTES", 5000)
+    monkeypatch.setattr(limits, "ANSWER_BYTES", 700)
 
     broke = {each.line_id: each.reply.broke for each in api.results(state)}
 

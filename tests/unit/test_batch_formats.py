@@ -82,7 +82,7 @@ def test_azure_gets_its_own_endpoint_and_an_expiry_and_names_missing_files_by_em
     )
 
     assert (body["endpoint"], body["output_expires_after"]["seconds"]) == ("/chat/completions", 14 * 86_400)
-    assert b'name="expires_after[seconds]"' in azure.envelope(SUBMISSION).head
+    assert azure.envelope(SUBMISSION).form["expires_after[seconds]"] == "1209600"
     assert (state.results, state.files) == (["/files/e/content"], ["f", "e"])
 
 

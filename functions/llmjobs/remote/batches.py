@@ -151,7 +151,7 @@ class BatchApi:
                 # JSON has line breaks only between its values.
                 file.write(self._format.line(submission, line_id, body.replace(b"\n", b" ").replace(b"\r", b" ")))
             file.write(envelope.tail)
-            reply = self._connection.send_file(envelope.path, file, envelope.content_type, trouble_in_submitting)
+            reply = self._connection.send_file(envelope, file, trouble_in_submitting)
         return _id_of(reply)
 
     def _state(self, batch: Any) -> BatchState:

@@ -11,7 +11,7 @@ import openai
 from llmjobs import event_loop, jsontext, limits
 from llmjobs.outcome import CannotCall, Outcome, Verdict
 from llmjobs.protocols.failures import judge_failure
-from llmjobs.protocols.remote.batch_format import Call
+from llmjobs.protocols.remote.batch_format import Call, Envelope
 from llmjobs.protocols.remote.refusals import RemoteError, Trouble, trouble_in_following
 from llmjobs.providers.keys import provider_key
 from llmjobs.providers.transport import Transport
@@ -33,25 +33,33 @@ class Connection:
 
     def read(self, call: Call, classify: Classify = trouble_in_following) -> bytes:
         content = None if call.body is None else jsontext.dump(call.body)
-        return _whole(self._open(call, classify, lambda: content))
+        return _whole(self._open(call, classify, lambda: {"content": content}))
 
     def json(self, call: Call, classify: Classify = trouble_in_following) -> Any:
         return parsed(self.read(call, classify))
 
-    def send_file(self, path: str, file: IO[bytes], content_type: str, classify: Classify) -> Any:
+    def send_file(self, envelope: Envelope, file: IO[bytes], classify: Classify) -> Any:
+        """`file` is read a piece at a time, from its start to where it stands now."""
+        size = file.tell()
+
         async def chunks() -> AsyncIterator[bytes]:
-            file.seek(0)
             while chunk := file.read(_CHUNK_BYTES):
                 yield chunk
 
-        headers = {"Content-Type": content_type, "Content-Length": str(file.tell())}
-        return parsed(_whole(self._open(Call("POST", path), classify, chunks, headers, UPLOAD_SECONDS)))
+        def content() -> dict[str, Any]:
+            file.seek(0)
+            if not envelope.file_name:
+                return {"content": chunks()}
+            return {"body": envelope.form, "files": [("file", (envelope.file_name, file, "application/jsonl"))]}
+
+        headers = {"Content-Type": "multipart/form-data"} if envelope.file_name else {"Content-Length": str(size)}
+        return parsed(_whole(self._open(Call("POST", envelope.path), classify, content, headers, UPLOAD_SECONDS)))
 
     def download(self, path: str, start: int) -> Generator[bytes, None, None]:
         """The bytes from `start` on, whether or not the provider honours a range."""
         # From the byte before, since a range that starts at the very end is refused.
         headers = {"Range": f"bytes={start - 1}-", "Accept-Encoding": "identity"} if start else {}
-        response = self._open(Call("GET", path), trouble_in_following, lambda: None, headers | {"Accept": "*/*"})
+        response = self._open(Call("GET", path), trouble_in_following, dict, headers | {"Accept": "*/*"})
         skip = min(start, 1) if response.status_code == 206 else start
         with closing(_chunks(response)) as chunks:
             for chunk in chunks:
@@ -63,7 +71,7 @@ class Connection:
         self,
         call: Call,
         classify: Classify,
-        content: Callable[[], bytes | AsyncIterator[bytes] | None],
+        content: Callable[[], dict[str, Any]],
         headers: dict[str, str] | None = None,
         seconds: float = REQUEST_SECONDS,
     ) -> httpx2.Response:
@@ -71,13 +79,14 @@ class Connection:
 
         def send(key: str | None) -> httpx2.Response:
             client = self._service.shared(Transport).client(self._provider, key)
-            if call.method == "POST":
-                sent = client.post(call.path, cast_to=httpx2.Response, content=content(), options=options, stream=True)
-            elif call.method == "GET":
-                sent = client.get(call.path, cast_to=httpx2.Response, options=options, stream=True)
-            else:
-                return _wait(client.delete(call.path, cast_to=httpx2.Response, options=options), seconds)
-            return _wait(sent, seconds)
+            request: Any = {"GET": client.get, "POST": client.post, "DELETE": client.delete}[call.method]
+            arguments = (
+                {} if call.method == "DELETE" else {"stream": True} | (content() if call.method == "POST" else {})
+            )
+            response: httpx2.Response = _wait(
+                request(call.path, cast_to=httpx2.Response, options=options, **arguments), seconds
+            )
+            return response
 
         try:
             key = provider_key(self._service, self._provider)
@@ -133,8 +142,13 @@ def _whole(response: httpx2.Response) -> bytes:
 
 def _chunks(response: httpx2.Response) -> Generator[bytes, None, None]:
     chunks = response.aiter_bytes()
+
+    # Started on the loop, which then closes it there if it is dropped.
+    async def following() -> bytes | None:
+        return await anext(chunks, None)
+
     try:
-        while (chunk := _wait(anext(chunks, None), REQUEST_SECONDS)) is not None:
+        while (chunk := _wait(following(), REQUEST_SECONDS)) is not None:
             yield chunk
     finally:
         # Not waited for: a generator that was dropped may be closed on any thread, the loop's own too.

@@ -46,7 +46,7 @@ class AnthropicBatches(BatchFormat):
         return endpoint in ("/v1/chat/completions", "/v1/messages") and not refused
 
     def envelope(self, submission: Submission) -> Envelope:
-        return Envelope(self.path, "application/json", b'{"requests":[', b",", b"]}")
+        return Envelope(self.path, b'{"requests":[', b",", b"]}")
 
     def line(self, submission: Submission, line_id: str, body: bytes) -> bytes:
         return b'{"custom_id":%s,"params":%s}' % (jsontext.dump(f"{_mark(submission)}-{line_id}"), body)

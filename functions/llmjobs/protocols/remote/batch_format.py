@@ -47,10 +47,12 @@ class Envelope:
     """How a batch's lines travel: in one POST, between `head` and `tail`."""
 
     path: str
-    content_type: str
     head: bytes
     separator: bytes
     tail: bytes
+    # If they go as a file in a form, its name and the other fields. Otherwise they are the body, which is JSON.
+    file_name: str | None = None
+    form: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

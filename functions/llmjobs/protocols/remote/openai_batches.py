@@ -1,7 +1,6 @@
 """OpenAI's batch API, and the providers that follow it with differences."""
 
 import math
-import secrets
 from typing import Any
 
 from llmjobs import jsontext, limits
@@ -43,12 +42,7 @@ class OpenAIBatches(BatchFormat):
         return endpoint in self.endpoints and not (searches or has_a_tier or body.get("stream"))
 
     def envelope(self, submission: Submission) -> Envelope:
-        boundary = secrets.token_hex(16)
-        start = f"--{boundary}\r\nContent-Disposition: form-data; name="
-        head = "".join(f'{start}"{name}"\r\n\r\n{value}\r\n' for name, value in self.upload_fields.items())
-        head += f'{start}"file"; filename="{file_name(submission)}"\r\nContent-Type: application/jsonl\r\n\r\n'
-        tail = f"\n\r\n--{boundary}--\r\n"
-        return Envelope("/files", f"multipart/form-data; boundary={boundary}", head.encode(), b"\n", tail.encode())
+        return Envelope("/files", b"", b"\n", b"\n", file_name(submission), self.upload_fields)
 
     def line(self, submission: Submission, line_id: str, body: bytes) -> bytes:
         fields = jsontext.dump({"custom_id": line_id, "method": "POST", "url": submission.endpoint})
@@ -106,7 +100,7 @@ class OpenAIBatches(BatchFormat):
 
 class AzureBatches(OpenAIBatches):
     limits = BatchLimits(lines=100_000)
-    # Unless asked otherwise Azure keeps files for ever, and a resource may hold only so many. This is its shortest time.
+    # By default Azure keeps files for ever, and a resource may hold only so many. This is its shortest time.
     _KEPT = {"anchor": "created_at", "seconds": 14 * 86_400}
     upload_fields = {"purpose": "batch"} | {f"expires_after[{name}]": str(value) for name, value in _KEPT.items()}
 

@@ -49,7 +49,7 @@ def tier_trouble(outcome: Outcome) -> Trouble | None:
 
 
 def _has_tiers(provider: Provider, body: dict[str, Any]) -> bool:
-    """Only OpenAI is known to honour them, and another might ignore one and bill in full. The caller's choice stands."""
+    """Any other provider might ignore the request and bill in full. A tier that the caller chose stands."""
     is_simulator = provider.vendor == "loopback" and provider.background
     chosen = body.get("service_tier") not in (None, "auto", "default") or "background_options" in body
     return provider.protocol == "openai" and (provider.vendor == "openai" or is_simulator) and not chosen
