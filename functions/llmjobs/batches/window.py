@@ -6,13 +6,11 @@ All running batches share one window, which is smaller than the workers' slots, 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import NamedTuple, Self
 
 from llmjobs.aws.indexes import IndexQuery
 from llmjobs.batches.model import Batch
-from llmjobs.batches.schemas import BatchStatus
-from llmjobs.cache import Cache
+from llmjobs.batches.shares import RunningBatches, share_of
 from llmjobs.config import Config, usual_window
 from llmjobs.jobs.model import UNFINISHED, Job
 from llmjobs.jobs.schemas import Status
@@ -26,7 +24,6 @@ CAPACITY = "capacity"
 # Lines that wait for these show that the batch is ahead of what the provider, or the workers, will take.
 _PACED = (RATE_LIMITED, "max_in_flight", CAPACITY)
 _FIRST_LINES = 20
-_RIVALS_READ = 200
 _GROWN_WINDOW = 600
 _DOUBLING_SECONDS = 5 * MINUTE
 
@@ -78,10 +75,10 @@ class Room(NamedTuple):
 def room_for(service: Service, tenant: Tenant, batch: Batch, flow: Flow) -> Room:
     if reason := reason_to_hold(service, tenant):
         return Room(0, reason)
-    running = _running_batches(service)
+    running = service.shared(_running_batches).around(batch)
     window = window_after(service.config, service.clock.now() - min(each.created_at for each in [batch, *running]))
     rivals = [each for each in running if each.id != batch.id and _wants_slots(each)]
-    share = max(1, window // (len(rivals) + 1))
+    share = share_of(batch, rivals, window)
     rooms = [
         Room(min(share - flow.open, window - flow.busy - sum(each.busy for each in rivals)), CAPACITY),
         Room(flow.appetite, flow.usual_wait or CAPACITY),
@@ -105,10 +102,5 @@ def _wants_slots(batch: Batch) -> bool:
     return batch.waiting_for in (None, CAPACITY)
 
 
-def _recent_batches(service: Service) -> Cache[list[Batch]]:
-    return Cache(service.clock, 1)
-
-
-def _running_batches(service: Service) -> list[Batch]:
-    index = IndexQuery(service.table, Batch, None, [BatchStatus.IN_PROGRESS], oldest_first=True)
-    return service.shared(_recent_batches).get(Batch.kind, lambda: list(islice(index.walk(), _RIVALS_READ)))
+def _running_batches(service: Service) -> RunningBatches:
+    return RunningBatches(service.table)
