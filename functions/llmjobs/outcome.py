@@ -43,6 +43,8 @@ class Outcome(Stored):
     repeatable: bool = False
     tally: Tally = Tally()
     answer_bytes: int | None = None
+    # Calls made after this one to see whether the provider was down. What they cost is in the tally.
+    probes: int = 0
     # Carried from reading the reply to pricing it, and never stored.
     reported: Reported | None = Field(default=None, exclude=True)
 

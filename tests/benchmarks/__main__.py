@@ -18,7 +18,8 @@ PARTS = {
         *(speed.latency, speed.throughput, speed.streams, speed.memory),
         *(cold_start.cold_start, aws_usage.requests, aws_usage.stored, aws_usage.sweeper, cost.cost),
         *(trouble.limit_configured, trouble.limit_learned, trouble.limit_guessed),
-        *(trouble.tokens_configured, trouble.tokens_learned, trouble.outage, trouble.kill, trouble.dead_receiver),
+        *(trouble.tokens_configured, trouble.tokens_learned, trouble.urgent),
+        *(trouble.outage, trouble.kill, trouble.dead_receiver),
     )
 }
 # These take options of their own, and are not in the usual run.

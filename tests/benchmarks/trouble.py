@@ -73,6 +73,25 @@ def _under_limit(systems, limit, *, told, **behaviour):
             show("  messages a job", f"{messages:.1f}")
 
 
+def urgent(_):
+    """1,000 jobs wait under a limit of 600 a minute. Their tenant then submits five urgent ones, 2 s apart."""
+    with Llmjobs(**_REQUESTS) as system:
+        system.provider.script(latency=0.5, **_REQUESTS)
+        backlog = system.submit(map(question, range(1000)))
+        waits = []
+        for number in range(5):
+            came = time.time()
+            ids = system.submit([question(f"urgent {number}")], priority="urgent")
+            # The call's own half second is no part of the wait, but storing its answer is counted.
+            waits.append(system.finish(ids, 120)[1] - came - 0.5)
+            time.sleep(max(0, came + 2 - time.time()))
+        waiting, counts = system.finish(backlog, 0)[0], system.provider.counts()
+    at_most("llmjobs: the longest that an urgent job took to start", max(waits), 2, " s")
+    show("  each", ", ".join(f"{wait:.1f}" for wait in waits))
+    show("  jobs still waiting after the last", waiting)
+    at_most("  calls that got a 429", 100 * counts["rate_limited"] / counts["calls"], 3, "%")
+
+
 def _together(systems, scenario, **settings):
     """These scenarios mostly wait, so the systems go through them at the same time."""
 

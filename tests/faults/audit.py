@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from llmjobs.aws import layout
 from llmjobs.aws.records import Key
 from llmjobs.batches.model import Batch
+from llmjobs.jobs.attempt_log import UNCERTAIN
 from llmjobs.jobs.bodies import Body, object_key
 from llmjobs.jobs.model import Job
 from llmjobs.jobs.schemas import Status
@@ -32,6 +33,8 @@ class Evidence:
     acknowledged: list[dict]
     # Whether an attempt may have been lost, as a worker died or storage was down for long.
     had_losses: bool
+    # How many of `all_calls` are known to have been probes.
+    probes: int = 0
 
     def rows(self, kind):
         return [kind.from_item(item) for item in self.items if item.get("kind", {}).get("S") == kind.kind]
@@ -82,8 +85,12 @@ def _bought_once(evidence, jobs):
             yield f"{job.id} made {evidence.calls[job.id]} calls, and its attempts show {shown[job.id]}"
         if not evidence.had_losses and any(each.outcome.verdict is Verdict.LOST for each in job.attempts):
             yield f"{job.id} lost an attempt although no worker died"
-    if evidence.all_calls > sum(shown.values()):
-        yield f"the provider saw {evidence.all_calls} calls, and all attempts show {sum(shown.values())}"
+    attempts = [attempt for job in jobs.values() for attempt in job.attempts]
+    # A worker may die between a probe and its record.
+    unrecorded = min(evidence.probes, 2 * sum(each.outcome.verdict in UNCERTAIN for each in attempts))
+    all_shown = sum(shown.values()) + sum(each.outcome.probes for each in attempts)
+    if evidence.all_calls > all_shown + unrecorded:
+        yield f"the provider saw {evidence.all_calls} calls, and all attempts show {all_shown}"
 
 
 def _events_arrived(evidence, jobs):

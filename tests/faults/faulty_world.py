@@ -16,6 +16,7 @@ from botocore.exceptions import BotoCoreError, ClientError, ConnectTimeoutError,
 from llmjobs import event_loop, limits
 from llmjobs.aws import layout
 from llmjobs.jobs.model import Job
+from llmjobs.protocols.probes import PROMPT
 from llmjobs.service import Service
 from llmjobs.upkeep.kinds import KINDS
 from llmjobs.webhooks.deliveries import Delivery
@@ -153,6 +154,7 @@ class FaultyWorld(World):
             all_calls=len(self.provider.requests + self.backup.requests),
             acknowledged=self.acknowledged,
             had_losses=self.had_losses,
+            probes=sum(PROMPT.encode() in each.body for each in self.provider.requests + self.backup.requests),
         )
         return audit(evidence) + self.refused
 

@@ -1,15 +1,24 @@
 """What one tenant's jobs can do to another's at a provider that they share."""
 
+import json
+from collections import Counter
 from functools import partial
+from itertools import pairwise
 
 import pytest
 
+from llmjobs.aws import layout
+from llmjobs.batches import shares
 from llmjobs.config import Target
 from llmjobs.outcome import UNAVAILABLE, Outcome, Verdict
 from llmjobs.pacing import feedback
 from llmjobs.pacing.admission import Admission
 from llmjobs.pacing.calls import CallRequest, Permit, Wait
-from tests.support.servers import chat, error
+from llmjobs.protocols.interface import RateHeaders
+from llmjobs.protocols.probes import PROMPT
+from tests.integration.test_batch_feeding import unfinished
+from tests.support.batches import Batches, line, lines
+from tests.support.servers import USAGE, chat, error
 
 TARGET = Target(provider="main", model="m")
 
@@ -87,6 +96,116 @@ def test_a_limit_that_two_tenants_have_met_paces_a_third(world):
     assert seconds_to_complete(world, world.member("third"), jobs=4) >= 3
 
 
+# Cancelled backlogs
+
+
+@pytest.mark.parametrize("end", ["cancel", "delete"])
+def test_a_backlog_that_has_ended_frees_its_places_at_once(world, end):
+    world.configure(main={"requests_per_minute": 6})
+    busy, other = world.member("busy"), world.member("other")
+    ids = [world.submit(client=busy) for _ in range(15)]
+    world.drain(1)
+    kept = world.submit(client=other)
+    world.drain(1)
+
+    for job_id in ids:
+        busy.post(f"/v1/jobs/{job_id}/cancel") if end == "cancel" else busy.delete(f"/v1/jobs/{job_id}")
+
+    assert seconds_to_complete(world, busy, jobs=3, within=60) < 55
+    assert world.row(kept).status == "completed"
+    starts = [call.at for call in world.provider.requests]
+    assert min(later - earlier for earlier, later in pairwise(starts)) >= 10
+
+
+def test_a_job_takes_the_very_start_that_a_cancelled_one_had(world):
+    world.configure(main={"requests_per_minute": 1})
+    ids = [world.submit() for _ in range(16)]
+    world.drain(1)
+    for job_id in ids:
+        world.api.post(f"/v1/jobs/{job_id}/cancel")
+
+    assert seconds_to_complete(world, world.api, within=70) < 64
+
+
+# Requests that break the provider
+
+
+def probes(world):
+    return [call for call in world.provider.requests if PROMPT.encode() in call.body]
+
+
+def test_lines_that_always_get_a_500_fail_and_the_rest_run(world):
+    world.configure(batches={"window": 8})
+    refuse_poison(world, error(500))
+    batches = Batches(world, world.key("noisy"))
+    bad = b"".join(line(f"bad{number}", "poison") for number in range(8))
+    batch = batches.start(bad + lines(4), extra_body={"max_attempts": 2})
+    world.run(3, most=1)
+    assert seconds_to_complete(world, world.member("quiet")) < 1
+
+    world.run(60, most=1)
+
+    assert batches.get(batch).status == "completed"
+    answers, errors = batches.outcomes(batch)
+    assert (len(answers), list(errors.values())) == (4, ["provider_error"] * 8)
+    assert {call.json["max_tokens"] for call in probes(world)} == {1}
+    assert batches.get(batch).usage.input_tokens == (4 + len(probes(world))) * USAGE["prompt_tokens"]
+
+
+def test_500s_are_an_outage_while_the_probe_gets_them_too(world):
+    world.provider.default = error(500)
+    ids = [world.submit(max_attempts=2, client=world.member(tenant)) for tenant in ["one"] * 5 + ["two"] * 3]
+    world.run(120, most=1)
+    calls = len(world.provider.requests)
+    world.provider.default = chat()
+    world.settle(most=1)
+
+    jobs = [world.row(job_id) for job_id in ids]
+    assert ({job.status for job in jobs}, calls < 45) == ({"completed"}, True)
+    assert sum(attempt.outcome.probes for job in jobs for attempt in job.attempts) == len(probes(world)) > 0
+
+
+def test_a_model_that_refuses_max_tokens_is_probed_under_the_other_name(world):
+    world.provider.default = lambda request: error(400) if "max_tokens" in request.json else error(500)
+    ids = [world.submit(max_attempts=2) for _ in range(5)]
+
+    world.run(30, most=1)
+
+    assert {world.row(job_id).status for job_id in ids} == {"queued"}
+    assert probes(world)[1].json["max_completion_tokens"] == 1
+
+
+# Batches
+
+
+def only_feed(world, seconds):
+    """Take the batches' steps, and leave their lines as if each call were slow."""
+    for _ in range(seconds):
+        for _ in range(10):
+            messages = world.aws.messages(layout.JOBS)
+            messages[:] = [each for each in messages if json.loads(each.body)["kind"] == "batch"]
+            world.deliver(layout.JOBS, 1)
+        world.clock.advance(1)
+
+
+@pytest.mark.parametrize("rivals_read", [200, 5], ids=["all are read", "too many to read"])
+def test_the_window_is_shared_by_tenant_before_it_is_by_batch(world, monkeypatch, rivals_read):
+    monkeypatch.setattr(shares, "_BATCHES_READ", rivals_read)
+    world.configure(batches={"window": 6})
+    many, one = Batches(world, world.key("many")), Batches(world, world.key("one"))
+    for _ in range(8):
+        many.start(lines(20))
+    only_feed(world, 3)
+    one.start(lines(20))
+    only_feed(world, 3)
+
+    for job in unfinished(world):
+        world.api.post(f"/v1/jobs/{job.id}/cancel")
+    only_feed(world, 4)
+
+    assert Counter(job.tenant for job in unfinished(world)) == {"many": 3, "one": 3}
+
+
 # Service tiers
 
 
@@ -99,7 +218,9 @@ def test_refusals_of_the_flex_tier_leave_the_standard_tier_open(world):
 
     busy = Outcome(verdict=Verdict.BUSY, code=UNAVAILABLE)
     for tenant in ("a", "b", "c", "d"):
-        feedback.report(service, call(tenant, "flex"), admission.admit(call(tenant, "flex"), [TARGET]), busy, {})
+        feedback.report(
+            service, call(tenant, "flex"), admission.admit(call(tenant, "flex"), [TARGET]), busy, RateHeaders()
+        )
 
     assert isinstance(admission.admit(call("e", "flex"), [TARGET]), Wait)
     assert isinstance(admission.admit(call("e", None), [TARGET]), Permit)

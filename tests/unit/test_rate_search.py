@@ -3,6 +3,7 @@
 import pytest
 
 from llmjobs.pacing import rates
+from llmjobs.protocols.interface import RateHeaders
 from llmjobs_cli.simulator.rate_limit import Bucket
 
 
@@ -15,6 +16,8 @@ def test_one_cut_brings_a_search_back_under_the_limit(per_minute):
         now += rates.learned_seconds(0, rates.share_now(learned, 0, now))
 
     share = rates.share_now(learned, 0, now)
-    cut = rates.after_refusal(learned, {}, configured=False, share=share, known_cut=0, booked_at=now, now=now)
+    cut = rates.after_refusal(
+        learned, RateHeaders(), configured=False, share=share, known_cut=0, booked_at=now, now=now
+    )
 
     assert 0.85 < 60 / rates.learned_seconds(0, cut.share) / per_minute <= 1

@@ -12,12 +12,18 @@ from llmjobs.jobs.prepare import Preparer, Request
 from llmjobs.jobs.start import STORING_SECONDS, Starter
 from llmjobs.jobs.store import apply
 from llmjobs.outcome import RATE_LIMITED, UNAVAILABLE, CannotCall, Outcome, Verdict
-from llmjobs.pacing import feedback, rates
+from llmjobs.pacing import feedback
 from llmjobs.pacing.admission import Admission, CallRequest, Permit, Wait, patience
+from llmjobs.pacing.feedback import CircuitState
+from llmjobs.pacing.gates import Gates
+from llmjobs.protocols import protocol_of
 from llmjobs.providers.keys import provider_key
+from llmjobs.providers.probe import Prober
 from llmjobs.providers.transport import Transport
 from llmjobs.service import Service
 from llmjobs.telemetry import log_error, tolerated
+
+_PROBE_SECONDS = 20
 
 
 def run_attempt(service: Service, job: Job, stored: bodies.Body | None, call: CallRequest, permit: Permit) -> None:
@@ -45,6 +51,8 @@ def _prepared(
     try:
         request = service.shared(Preparer.of).prepare(job, permit.target, stored)
         apply(service, job, lambda job: job.with_notes(request.notes))
+        # Making the first client is slow, and calls that had their turns would pile up behind it.
+        service.shared(Transport).client(permit.target.provider, request.key)
         clock.sleep_until(permit.start_at)
         service.shared(Transport).wait_for_turn()
         wait = service.shared(Admission).overtaken(call, permit)
@@ -77,18 +85,41 @@ def _in_context(
     """The verdict once the key, the limits and the other workers' experience are taken into account."""
     if key and outcome.message:
         outcome = outcome.but(message=outcome.message.replace(key, "[key]"))
-    token_limit = rates.token_limit_in(headers)
-    if outcome.code == RATE_LIMITED and token_limit and job.size.least_tokens > token_limit:
-        return too_many_tokens(job, token_limit).but(status_code=outcome.status_code)
+    told = protocol_of(service.config.providers[permit.target.provider]).rate_limits(headers)
+    if outcome.code == RATE_LIMITED and told.tokens and job.size.least_tokens > told.tokens:
+        return too_many_tokens(job, told.tokens).but(status_code=outcome.status_code)
     with tolerated("report to gate", job=job.id):
-        circuit_is_open = feedback.report(service, call, permit, outcome, headers)
-        if circuit_is_open and outcome.verdict is Verdict.TRANSIENT and (outcome.status_code or 0) >= 500:
-            return outcome.but(verdict=Verdict.BUSY, code=UNAVAILABLE)
+        circuit = feedback.report(service, call, permit, outcome, told)
+        is_server_error = outcome.verdict is Verdict.TRANSIENT and (outcome.status_code or 0) >= 500
+        if is_server_error and circuit is CircuitState.OPEN_BY_THIS_CALL:
+            return _after_probe(service, job, call, permit, key, outcome)
+        if is_server_error and circuit is CircuitState.OPEN:
+            return _as_outage(outcome)
     if outcome.code in ("provider_refused_key", "insufficient_quota") and key:
         with tolerated("read rotated key", job=job.id):
             if provider_key(service, permit.target.provider, since=service.clock.now()) != key:
                 return outcome.but(verdict=Verdict.BUSY, code="key_rotated")
     return outcome
+
+
+def _after_probe(
+    service: Service, job: Job, call: CallRequest, permit: Permit, key: str | None, outcome: Outcome
+) -> Outcome:
+    """If the provider answers a probe, the failure is this request's own, and spends an attempt."""
+    now = service.clock.now()
+    if (deadline := min(now + _PROBE_SECONDS, job.lease_until - STORING_SECONDS)) <= now:
+        return _as_outage(outcome)
+    finding = service.shared(Prober.of).probe(permit.target, key, job.spec.endpoint, deadline)
+    outcome = outcome.but(probes=finding.calls, tally=outcome.tally + finding.tally)
+    if not finding.is_up:
+        return _as_outage(outcome)
+    with tolerated("report to gate", job=job.id):
+        feedback.report_answered_probe(service.shared(Gates), call, permit)
+    return outcome
+
+
+def _as_outage(outcome: Outcome) -> Outcome:
+    return outcome.but(verdict=Verdict.BUSY, code=UNAVAILABLE)
 
 
 def too_many_tokens(job: Job, limit: int) -> Outcome:

@@ -37,7 +37,9 @@ def _fold_busy(attempts: list[Attempt]) -> list[Attempt]:
         if not (before.outcome.verdict is last.outcome.verdict is Verdict.BUSY):
             break
         if before.target == last.target:
-            folded = last.but(calls=before.calls + 1, started_at=before.started_at)
+            tally, probes = before.outcome.tally + last.outcome.tally, before.outcome.probes + last.outcome.probes
+            outcome = last.outcome.but(tally=tally, probes=probes)
+            folded = last.but(calls=before.calls + 1, started_at=before.started_at, outcome=outcome)
             return [*earlier[:index], *earlier[index + 1 :], folded]
     return attempts
 

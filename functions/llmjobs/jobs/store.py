@@ -11,8 +11,10 @@ from llmjobs.jobs import transitions
 from llmjobs.jobs.bodies import ROW_BYTES
 from llmjobs.jobs.events import deliveries_for
 from llmjobs.jobs.model import Job, job_key
+from llmjobs.jobs.phases import Ready
 from llmjobs.jobs.schemas import Status
 from llmjobs.outcome import RATE_LIMITED, Outcome
+from llmjobs.pacing.admission import Admission
 from llmjobs.service import Service
 from llmjobs.stepper import advance, send_steps
 from llmjobs.telemetry import log
@@ -41,6 +43,7 @@ def apply(service: Service, job: Job, transition: Transition, *, also: Sequence[
     before, after = advance(service, job, transition, lambda was, now: [*deliveries_for(service, was, now), *also])
     if after is not before:
         _log_transition(before, after)
+        _free_places(service, before, after)
     return after
 
 
@@ -70,6 +73,7 @@ def commit_together(service: Service, pairs: Sequence[tuple[Job, Job]], *others:
     written = {each.id: each for each in service.table.commit_all(records) if isinstance(each, Job)}
     for before, after in changed:
         _log_transition(before, after)
+        _free_places(service, before, after)
     send_steps(service, [after for before, after in changed if after.seq != before.seq])
     return [written.get(job.id, job) for job, _ in pairs]
 
@@ -83,6 +87,11 @@ def record_outcome(service: Service, job: Job, attempt: int, outcome: Outcome) -
         return settled.but(has_objects=True) if in_bucket and settled is not job else settled
 
     return apply(service, job, settle)
+
+
+def _free_places(service: Service, before: Job, after: Job) -> None:
+    if isinstance(before.phase, Ready) and before.phase.booking and after.status.is_final:
+        service.shared(Admission).give_up(before.phase.booking)
 
 
 def _log_transition(before: Job, after: Job) -> None:

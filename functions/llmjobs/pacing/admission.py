@@ -6,7 +6,7 @@ from functools import partial
 
 from llmjobs import limits
 from llmjobs.config import RateLimits, Target
-from llmjobs.outcome import RATE_LIMITED, UNAVAILABLE, Outcome
+from llmjobs.outcome import RATE_LIMITED, UNAVAILABLE, Outcome, Verdict
 from llmjobs.pacing import rates
 from llmjobs.pacing.calls import Booking, CallRequest, Pace, Permit, Wait, patience
 from llmjobs.pacing.gates import Gate, Gates
@@ -14,6 +14,7 @@ from llmjobs.pacing.ledger import Ledger
 from llmjobs.pacing.lines import Lines
 from llmjobs.pacing.schedule import Schedule, is_large
 from llmjobs.pacing.seats import Seats
+from llmjobs.pacing.slow_start import SlowStart
 from llmjobs.pacing.tokens import AnswerSizes, counts_max_tokens
 from llmjobs.service import Service
 from llmjobs.telemetry import tolerated
@@ -41,6 +42,7 @@ class Admission:
         self._seats = Seats(ledger, lines)
         self._schedule = Schedule(ledger, lines)
         self._answers = AnswerSizes()
+        self._slow_starts = {name: SlowStart() for name in self._providers}
 
     def admit(self, call: CallRequest, targets: Sequence[Target]) -> Permit | Wait:
         """The first target that can take the call now; or else a place in line for the first that is only full."""
@@ -75,18 +77,29 @@ class Admission:
         return Wait(UNAVAILABLE, max(news_at, now + patience(call.waited, 5 * limits.MINUTE)))
 
     def overtaken(self, call: CallRequest, permit: Permit) -> Wait | None:
-        """Just before a call: whether the gate has closed, or a limit has come to light, since it was admitted."""
+        """Returns when the call may be sent; or a wait, if a gate has closed or a limit come to light meanwhile."""
+        self._slow_starts[permit.target.provider].wait_for_turn(permit)
+        if not self._schedule.keep_time(permit):
+            return Wait(RATE_LIMITED, self._clock.now())
         gate, now = self._gates.read(permit.target, call.tier)[0], self._clock.now()
         was_paced = permit.shared_pace.cut_at or permit.own_pace.cut_at or permit.start_at > permit.booked_at
         is_news = not was_paced and (gate.shared_rate(now) or gate.own_rate(call.tenant, now))
         return self.closed(call, permit.target) or (Wait(RATE_LIMITED, now) if is_news else None)
 
     def release(self, permit: Permit, *, call_seconds: float | None = None) -> None:
+        """With `call_seconds` when the reply has come, and without when all is over."""
+        slow_start = self._slow_starts[permit.target.provider]
+        if call_seconds is None:
+            slow_start.ended(permit)
+        else:
+            slow_start.replied(permit)
         self._seats.give_back(permit, call_seconds)
 
     def settle(self, call: CallRequest, permit: Permit, outcome: Outcome) -> None:
         """Correct a finished call's booking to what its provider counted."""
         tally = outcome.tally
+        if outcome.verdict in (Verdict.COMPLETED, Verdict.INVALID):
+            self._slow_starts[permit.target.provider].answered()
         if tally.metered:
             self._answers.add(call, permit.target, tally.output)
             gate = self._gates.read(permit.target, call.tier)[0]

@@ -3,13 +3,13 @@
 import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from llmjobs.aws.records import Stored
 from llmjobs.config import Target
 from llmjobs.pacing.ledger import Seat, Turn
+from llmjobs.shapes import Priority
 
-Priority = Literal["urgent", "normal", "economy"]
 # The seconds that a call of so many tokens takes on a limit's timeline.
 Price = Callable[[int], float]
 
@@ -51,7 +51,7 @@ class Pace(NamedTuple):
     cut_at: float = 0
 
 
-@dataclass
+@dataclass(eq=False)
 class Permit:
     target: Target
     booked_at: float

@@ -44,6 +44,10 @@ class Circuit(Stored):
             return circuit.but(opened_at=now, probe_at=now + _PROBE_SECONDS[0])
         return circuit
 
+    def is_tested_by(self, tenant: str, owner: str) -> bool:
+        """Whether a failure of this call is news, rather than one more from before the circuit opened."""
+        return self.prober == owner or not self.is_open_for(tenant)
+
     def with_probe(self, owner: str, now: float) -> "Circuit":
         """Give the next probe to `owner`, if it is time for one."""
         if not self.opened_at or now < self.probe_at:

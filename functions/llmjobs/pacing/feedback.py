@@ -1,6 +1,7 @@
 """What a finished call teaches all workers about its provider."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
+from enum import Enum, auto
 
 from llmjobs.outcome import RATE_LIMITED, Outcome, Verdict
 from llmjobs.pacing import rates
@@ -8,12 +9,21 @@ from llmjobs.pacing.admission import Admission, configured_limits
 from llmjobs.pacing.calls import CallRequest, Permit
 from llmjobs.pacing.gates import Gate, Gates
 from llmjobs.pacing.refusals import Refusal, after_refusal
+from llmjobs.protocols.interface import RateHeaders
 from llmjobs.service import Service
 from llmjobs.telemetry import log, tolerated
 
 
-def report(service: Service, call: CallRequest, permit: Permit, outcome: Outcome, headers: Mapping[str, str]) -> bool:
-    """Returns whether the circuit is now open for this tenant."""
+class CircuitState(Enum):
+    """For the tenant of the call that was reported."""
+
+    CLOSED = auto()
+    OPEN = auto()
+    # This call opened it, or was let through to test it. If the request may be at fault, a probe can tell.
+    OPEN_BY_THIS_CALL = auto()
+
+
+def report(service: Service, call: CallRequest, permit: Permit, outcome: Outcome, headers: RateHeaders) -> CircuitState:
     now = service.clock.now()
     configured = any(rates.seconds_per_call(each, 1) for each in configured_limits(service, permit.target).values())
 
@@ -27,10 +37,21 @@ def report(service: Service, call: CallRequest, permit: Permit, outcome: Outcome
             return gate.but(circuit=gate.circuit.after_failure(call.tenant, call.job_id, call.owner, now))
         return gate
 
-    before, after = service.shared(Gates).change(permit.target, update, call.tier)
-    if bool(after.circuit.opened_at) != bool(before.circuit.opened_at):
-        opened = bool(after.circuit.opened_at)
-        log("circuit.opened" if opened else "circuit.closed", {"CircuitOpen": int(opened)}, provider=after.provider)
+    before, after = _change(service.shared(Gates), call, permit, update)
     with tolerated("settle booking", job=call.job_id):
         service.shared(Admission).settle(call, permit, outcome)
-    return after.circuit.is_open_for(call.tenant)
+    if not after.circuit.is_open_for(call.tenant):
+        return CircuitState.CLOSED
+    return CircuitState.OPEN_BY_THIS_CALL if before.circuit.is_tested_by(call.tenant, call.owner) else CircuitState.OPEN
+
+
+def report_answered_probe(gates: Gates, call: CallRequest, permit: Permit) -> None:
+    _change(gates, call, permit, lambda gate: gate.but(circuit=gate.circuit.after_success()))
+
+
+def _change(gates: Gates, call: CallRequest, permit: Permit, update: Callable[[Gate], Gate]) -> tuple[Gate, Gate]:
+    before, after = gates.change(permit.target, update, call.tier)
+    if bool(after.circuit.opened_at) != bool(before.circuit.opened_at) and not call.tier:
+        opened = bool(after.circuit.opened_at)
+        log("circuit.opened" if opened else "circuit.closed", {"CircuitOpen": int(opened)}, provider=after.provider)
+    return before, after

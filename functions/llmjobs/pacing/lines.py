@@ -9,8 +9,9 @@ from collections import defaultdict
 from itertools import count
 
 from llmjobs import limits
-from llmjobs.pacing.calls import Booking, CallRequest, Priority, Wait
+from llmjobs.pacing.calls import Booking, CallRequest, Wait
 from llmjobs.pacing.ledger import Ledger, Turn
+from llmjobs.shapes import Priority
 
 # How far ahead calls are booked. SQS delays by whole seconds, so less would leave gaps.
 BOOKING_SECONDS = 1.5

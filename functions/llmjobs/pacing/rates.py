@@ -1,11 +1,11 @@
 """How much of a rate limit one call takes, and how a limit is learned from headers and refusals."""
 
 import math
-from collections.abc import Mapping
 
 from llmjobs import limits
 from llmjobs.aws.records import Stored
 from llmjobs.config import RateLimits
+from llmjobs.protocols.interface import RateHeaders
 
 # Calls reach the provider with some jitter, so pacing at the very limit would draw refusals.
 _HEADROOM = 0.96
@@ -53,7 +53,7 @@ def learned_seconds(known_seconds: float, share: float) -> float:
 
 def after_refusal(
     learned: Learned | None,
-    headers: Mapping[str, str],
+    headers: RateHeaders,
     *,
     configured: bool,
     share: float,
@@ -77,27 +77,16 @@ def after_refusal(
     return learned.but(**told, share=share * cut, cut_at=now, searching=learned.searching and quick, falling=quick)
 
 
-def after_success(learned: Learned | None, headers: Mapping[str, str], now: float) -> Learned | None:
+def after_success(learned: Learned | None, headers: RateHeaders, now: float) -> Learned | None:
     """Bursts are left alone until the provider says that a limit is nearly used up."""
     if learned and learned.is_fresh(now):
         return learned
-    for unit in ("requests", "tokens"):
-        limit, remaining = _number(headers, f"limit-{unit}"), _number(headers, f"remaining-{unit}")
-        if limit and remaining is not None and remaining < limit / 10:
+    for limit, left in ((headers.requests, headers.requests_left), (headers.tokens, headers.tokens_left)):
+        if limit and left is not None and left < limit / 10:
             return Learned(**_limits_in(headers), cut_at=now)
     return learned
 
 
-def token_limit_in(headers: Mapping[str, str]) -> int | None:
-    return _number(headers, "limit-tokens") or None
-
-
-def _limits_in(headers: Mapping[str, str]) -> dict[str, int]:
-    told = {f"{unit}_per_minute": _number(headers, f"limit-{unit}") for unit in ("requests", "tokens")}
+def _limits_in(headers: RateHeaders) -> dict[str, int]:
+    told = {"requests_per_minute": headers.requests, "tokens_per_minute": headers.tokens}
     return {name: limit for name, limit in told.items() if limit}
-
-
-def _number(headers: Mapping[str, str], name: str) -> int | None:
-    # Azure has sent -1.
-    text = headers.get(f"x-ratelimit-{name}", "")
-    return int(text) if text.isdecimal() and len(text) < 15 else None

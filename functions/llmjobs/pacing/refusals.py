@@ -1,12 +1,12 @@
 """What a 429 teaches. It may be about that one job, so it slows only its tenant until another is refused too."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from llmjobs import limits
 from llmjobs.pacing import rates
 from llmjobs.pacing.calls import CallRequest, Pace, Permit
 from llmjobs.pacing.gates import Gate, Refusals
+from llmjobs.protocols.interface import RateHeaders
 
 # Pacing deals with shorter waits; stopping other jobs for each would waste much of the limit.
 _HOLD_SECONDS = (2, limits.MINUTE)
@@ -19,7 +19,7 @@ _TENANTS_KEPT = 8
 class Refusal:
     call: CallRequest
     permit: Permit
-    headers: Mapping[str, str]
+    headers: RateHeaders
     retry_after: float
     # Whether the settings give a rate limit for its target.
     configured: bool

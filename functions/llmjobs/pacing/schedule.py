@@ -26,6 +26,8 @@ _LARGE_SECONDS = 5
 # A lane books its next large call this long before the last one is paid off.
 _LEAD_SECONDS = 3
 _SETTLED_SECONDS = 0.1
+_LATE_SECONDS = 0.4
+_REBOOKINGS = 3
 
 
 class LargeCall(Stored):
@@ -58,6 +60,25 @@ class Schedule:
             return None
         booking = Booking(target=permit.target.key, at=permit.start_at, tokens=permit.tokens, turns=permit.turns)
         return Wait(RATE_LIMITED, permit.start_at - BOOKING_SECONDS, booking)
+
+    def keep_time(self, permit: Permit) -> bool:
+        """Whether the call may go now. One that has missed its start first books and sleeps for another.
+
+        A cold or busy worker makes many calls late, and they would all reach the provider together.
+        """
+        for rebookings in range(_REBOOKINGS + 1):
+            now = self._clock.now()
+            late = now - permit.start_at
+            missed = [turn for turn in permit.turns if turn.limit and late > max(_LATE_SECONDS, turn.seconds)]
+            if not missed or rebookings == _REBOOKINGS:
+                break
+            for turn in missed:
+                start = self._ledger.book(turn.timeline, turn.seconds, earliest=now, latest=now + 2 * _LONGEST_SLEEP)
+                if start is None:
+                    return False
+                permit.start_at = max(permit.start_at, start)
+            self._clock.sleep_until(permit.start_at)
+        return not missed
 
     def cancel(self, turns: list[Turn]) -> None:
         """Give back turns that no call will use."""

@@ -4,6 +4,7 @@ from urllib.parse import urlsplit
 
 from llmjobs.config import Provider, Target
 from llmjobs.pacing.calls import CallRequest
+from llmjobs.protocols import protocol_of
 
 _COUNTS_MAX_TOKENS = {".openai.com": True, ".azure.com": True, ".anthropic.com": False, ".googleapis.com": False}
 _FIRST_GUESS = 500
@@ -14,6 +15,8 @@ def counts_max_tokens(provider: Provider) -> bool | None:
     """None if only a refusal can tell."""
     if provider.counts_max_tokens is not None:
         return provider.counts_max_tokens
+    if not protocol_of(provider).counts_max_tokens:
+        return False
     host = urlsplit(provider.base_url or "").hostname or ""
     return next((counts for domain, counts in _COUNTS_MAX_TOKENS.items() if host.endswith(domain)), None)
 
