@@ -13,9 +13,8 @@ from aws_cdk.aws_sns_subscriptions import EmailSubscription
 from constructs import Construct
 
 from llmjobs import limits
+from llmjobs.aws import layout
 from llmjobs_infra.function import Handler
-
-_TABLE_CALLS = ("GetItem", "BatchGetItem", "Query", "PutItem", "UpdateItem", "BatchWriteItem", "TransactWriteItems")
 
 
 def service_metric(scope: Construct, name: str, statistic: str = "Sum", minutes: int = 5) -> cloudwatch.Metric:
@@ -29,19 +28,8 @@ def service_metric(scope: Construct, name: str, statistic: str = "Sum", minutes:
     )
 
 
-def _table_throttles(table_name: str, operation: str) -> cloudwatch.Metric:
-    """Unlike the table's throttle events, this counts requests that an index held up too."""
-    return cloudwatch.Metric(
-        namespace="AWS/DynamoDB",
-        metric_name="ThrottledRequests",
-        dimensions_map={"TableName": table_name, "Operation": operation},
-        statistic="Sum",
-    )
-
-
-def _total(metrics: Sequence[cloudwatch.Metric]) -> cloudwatch.MathExpression:
-    named = {f"m{number}": metric for number, metric in enumerate(metrics)}
-    return cloudwatch.MathExpression(expression=" + ".join(named), using_metrics=named, period=Duration.minutes(5))
+def _table_metric(name: str, **dimensions: str) -> cloudwatch.Metric:
+    return cloudwatch.Metric(namespace="AWS/DynamoDB", metric_name=name, dimensions_map=dimensions, statistic="Sum")
 
 
 class Alarms(Construct):
@@ -82,10 +70,22 @@ class Alarms(Construct):
             crashes = handler.function.metric_errors(period=Duration.minutes(5))
             meaning = f"The {handler.name} function crashed, timed out or ran out of memory."
             self._add(f"{handler.name}-crashes", meaning, crashes, 1, entry="crashes")
-        throttles = _total([handler.function.metric_throttles() for handler in handlers])
-        self._add("function-throttles", "Lambda refused 5 invocations in 5 minutes.", throttles, 5)
-        throttles = _total([_table_throttles(table_name, operation) for operation in _TABLE_CALLS])
-        self._add("table-throttles", "DynamoDB throttled 25 requests in 5 minutes.", throttles, 25)
+            meaning = f"Lambda refused 5 invocations of the {handler.name} function in 5 minutes."
+            self._add(f"{handler.name}-throttles", meaning, handler.function.metric_throttles(), 5, entry="throttles")
+        throttles = {
+            "read": _table_metric("ReadThrottleEvents", TableName=table_name),
+            "write": _table_metric("WriteThrottleEvents", TableName=table_name),
+            # An index that cannot keep up holds back the table's writes, and is counted apart.
+            **{
+                index.name: _table_metric(
+                    "WriteThrottleEvents", TableName=table_name, GlobalSecondaryIndexName=index.name
+                )
+                for index in layout.INDEXES
+            },
+        }
+        for part, metric in throttles.items():
+            meaning = "DynamoDB throttled 25 reads or writes in 5 minutes."
+            self._add(f"table-{part}-throttles", meaning, metric, 25, entry="table-throttles")
         refusals = api.metric_server_error(statistic="Sum", period=Duration.minutes(5))
         self._add("gateway-errors", "The gateway answered 5 requests with a 5xx in 5 minutes.", refusals, 5)
         # A message's age may include its delay, which is 15 minutes at most.
@@ -98,7 +98,7 @@ class Alarms(Construct):
         self,
         name: str,
         meaning: str,
-        metric: cloudwatch.IMetric,
+        metric: cloudwatch.Metric,
         threshold: float,
         *,
         entry: str | None = None,

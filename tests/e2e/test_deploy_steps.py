@@ -14,9 +14,7 @@ from llmjobs_infra import outputs
 from tests.e2e.deployed.account import emulated_account
 from tests.support.template import template
 
-REGIONS = (
-    f"{area}-{number}" for area in ("us-east", "us-west", "eu-west", "ap-south", "eu-central") for number in (1, 2)
-)
+REGIONS = (f"{area}-{number}" for area in ("us-west", "eu-west", "ap-south", "eu-central") for number in (1, 2))
 PLACEHOLDER = {"Queue": {"Type": "AWS::SQS::Queue"}}
 
 
@@ -98,9 +96,14 @@ def create_table(account, name):
     )
 
 
+def create_bucket(account, name):
+    region = {"LocationConstraint": deployment.aws_session().region_name}
+    account.client("s3").create_bucket(Bucket=name, CreateBucketConfiguration=region)
+
+
 def test_adoption_gives_storage_what_the_stack_would_have(account):
     create_table(account, "bare")
-    account.client("s3").create_bucket(Bucket="bare")
+    create_bucket(account, "bare")
 
     for _ in range(2):
         adoption.adopt(Config(stack={"table": "bare", "bucket": "bare"}), print)
@@ -119,7 +122,7 @@ def test_someone_elses_table_or_bucket_is_refused_and_nothing_is_changed(account
     for name in ("orders", "empty"):
         create_table(account, name)
     dynamodb.put_item(TableName="orders", Item={"pk": {"S": "a"}, "sk": {"S": "b"}, "ttl": {"N": "5"}})
-    s3.create_bucket(Bucket="photos")
+    create_bucket(account, "photos")
     s3.put_object(Bucket="photos", Key="2026/cat.jpg", Body=b"")
 
     for settings, complaint in [

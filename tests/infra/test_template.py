@@ -239,8 +239,8 @@ def test_every_alarm_is_named_for_its_stack_and_has_a_runbook_entry():
 def test_throttles_the_gateways_errors_and_old_deliveries_raise_alarms():
     alarms = {each["AlarmName"]: json.dumps(each) for each in resources("AWS::CloudWatch::Alarm").values()}
 
-    assert all(name in alarms["llmjobs-function-throttles"] for name in resources("AWS::Lambda::Function"))
-    assert '"ThrottledRequests"' in alarms["llmjobs-table-throttles"]
+    assert all('"Throttles"' in alarms[f"llmjobs-{name}-throttles"] for name in HANDLERS)
+    assert all("ThrottleEvents" in alarms[f"llmjobs-table-{part}-throttles"] for part in ("read", "write", "due"))
     assert '"5xx"' in alarms["llmjobs-gateway-errors"]
     assert re.search(r"QueuesWebhooks.*ApproximateAgeOfOldestMessage", alarms["llmjobs-old-delivery"])
 
