@@ -30,6 +30,7 @@ class Question:
 
     def about(self, file_id: str) -> dict[str, Any]:
         parts = format_of(CHAT).parts
+        assert parts
         return self.body([parts.file(file_id), parts.text(self.prompt)])
 
     def body(self, content: str | list[dict[str, Any]]) -> dict[str, Any]:
