@@ -11,6 +11,7 @@ from llmjobs.aws import layout
 from llmjobs.config import Target
 from llmjobs.pacing.gates import Gates
 from llmjobs.pacing.ledger import Ledger
+from llmjobs.protocols.probes import PROMPT
 from tests.support.servers import chat, error
 
 
@@ -207,7 +208,8 @@ def test_jobs_are_carried_through_a_six_hour_outage(world):
 
     assert statuses(world, ids) == {"completed": 5}
     assert sum(call.at >= back_at for call in world.provider.requests) == 5
-    assert len(world.provider.requests) < 2 * 6 * 60
+    probes = sum(PROMPT.encode() in call.body for call in world.provider.requests)
+    assert probes < len(world.provider.requests) - probes < 2 * 6 * 60
     assert max(len(world.row(job_id).attempts) for job_id in ids) <= 3
 
 
@@ -238,7 +240,7 @@ def test_an_open_circuit_sends_jobs_straight_to_the_next_target(world):
 
 
 def test_one_tenants_bad_requests_do_not_open_the_circuit_for_others(world):
-    world.provider.default = lambda request: error(500) if b"poison" in request.body else chat()
+    world.provider.default = lambda request: error(503) if b"poison" in request.body else chat()
     noisy = world.member("noisy")
     for _ in range(10):
         world.submit("poison", client=noisy)

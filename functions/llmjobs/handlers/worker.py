@@ -1,5 +1,6 @@
 import random
 from functools import partial
+from importlib import import_module
 
 from llmjobs.aws import layout
 from llmjobs.aws.consumer import Consumer, Handler, Refill
@@ -15,6 +16,10 @@ _REFILL_SECONDS = (120, 225)
 LAST_CALL_SECONDS = layout.WORKER_TIMEOUT - _REFILL_SECONDS[1]
 # Hiding a message for the usual lease saves most jobs a request to change it.
 _USUAL_LEASE = 300 + LEASE_MARGIN
+
+# The first call and the first answer would load these, and stall a whole burst of calls whose starts are booked.
+for _module in ("httpcore2", "genai_prices.data"):
+    import_module(_module)
 
 
 def work(service: Service, event: Event, return_by: float) -> Event:
