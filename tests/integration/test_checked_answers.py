@@ -97,7 +97,8 @@ def test_json_may_follow_reasoning_in_think_tags(world):
 
     job = world.finish(payload=asking_for())
 
-    assert (job["output_json"], job["output_text"]) == ({"fee": 5}, text)
+    assert (job["output_json"], job["output_text"]) == ({"fee": 5}, '```json\n{"fee": 5}\n```')
+    assert job["result"]["choices"][0]["message"]["content"] == text
 
 
 def test_reasoning_in_think_tags_that_ran_out_of_tokens_is_no_answer(world):

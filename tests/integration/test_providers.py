@@ -292,7 +292,7 @@ def test_a_response_that_failed_on_its_image_is_not_tried_again(world):
 def test_large_embeddings_wait_for_room_in_the_worker(world):
     payload = {"model": "m", "input": ["text"] * 600}
     first, second = (world.submit(payload=payload, endpoint="/v1/embeddings") for _ in range(2))
-    world.provider.play(lambda request: world.deliver(layout.JOBS, 1) and embeddings())
+    world.provider.play(lambda request: world.deliver(layout.JOBS, 1) and embeddings(600))
 
     world.deliver(layout.JOBS, 1)
 

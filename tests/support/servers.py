@@ -69,8 +69,8 @@ def response(text="An answer.", status="completed", **fields):
     return Reply(body | {"output": output, "usage": usage, "error": None} | fields)
 
 
-def embeddings():
-    data = [{"object": "embedding", "index": 0, "embedding": [0.25, -0.5]}]
+def embeddings(count=1):
+    data = [{"object": "embedding", "index": index, "embedding": [0.25, -0.5]} for index in range(count)]
     return Reply({"object": "list", "data": data, "model": "m", "usage": {"prompt_tokens": 3, "total_tokens": 3}})
 
 
@@ -95,7 +95,7 @@ def streamed(*texts):
 
 def usual_answer(request):
     if request.path.endswith("/embeddings"):
-        return embeddings()
+        return embeddings(len(texts) if isinstance(texts := request.json["input"], list) else 1)
     return response() if request.path.endswith("/responses") else chat()
 
 

@@ -10,6 +10,7 @@ from typing import TypedDict, Unpack
 
 from llmjobs.batches.schemas import BatchStatus, BatchView, ListedResult
 from llmjobs.jobs.schemas import Endpoint
+from llmjobs.protocols import CHAT
 from llmjobs.shapes import Page
 from llmjobs_cli.client.transport import Resource, given, segment
 from llmjobs_cli.errors import WaitTimedOut
@@ -32,7 +33,7 @@ class Batches(Resource):
         self,
         input_file_id: str,
         *,
-        endpoint: Endpoint = "/v1/chat/completions",
+        endpoint: Endpoint = CHAT,
         idempotency_key: str | None = None,
         **options: Unpack[BatchOptions],
     ) -> BatchView:

@@ -6,11 +6,11 @@ import os
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple, TypedDict, Unpack
 
 from llmjobs.jobs.schemas import ChunkPage, Endpoint, JobView, Status
 from llmjobs.limits import REQUEST_BYTES, WAIT_SECONDS
+from llmjobs.protocols import read_answer
 from llmjobs.shapes import Deleted, Page
 from llmjobs_cli.client.files import Files, Source
 from llmjobs_cli.client.payloads import payload_file, with_documents
@@ -117,14 +117,9 @@ class Jobs(Resource):
     def _whole(self, job: JobView) -> JobView:
         if job.result is not None or not job.result_url:
             return job
-        from llmjobs.protocols.answers import choices_in, json_in  # Slow to import, and few answers are this large.
-
         result = json.loads(self._transport.download(job.result_url))
-        text, parsed = choices_in(job.endpoint, result)[0].text, None
-        if text and job.status is Status.COMPLETED:
-            with suppress(ValueError):
-                parsed = json_in(text)
-        return job.model_copy(update={"result": result, "output_text": text, "output_json": parsed})
+        answer = read_answer(job.endpoint, result, wants_json=job.status is Status.COMPLETED)
+        return job.model_copy(update={"result": result, "output_text": answer.text, "output_json": answer.json})
 
 
 def job_path(job_id: str) -> str:

@@ -7,27 +7,24 @@ from typing import Any
 
 from llmjobs import limits
 from llmjobs.files.schemas import FILE_ID
+from llmjobs.protocols.interface import Format
+from llmjobs.protocols.registry import CHAT, FORMATS
 from llmjobs_cli.client.files import Files, Source
 from llmjobs_cli.client.transport import encoded
 from llmjobs_cli.errors import CommandError
 
 Body = dict[str, Any]
-_CHAT = "/v1/chat/completions"
 
 
 def with_documents(files: Files, body: Body, documents: Sequence[Source], reuse_key: str | None) -> Body:
-    if "model" not in body or "prompt" not in body or body.get("endpoint") == "/v1/embeddings":
-        raise CommandError("Documents go with a model and a prompt, in a chat or Responses call.")
+    shapes = _format_in(body).parts
+    if "model" not in body or "prompt" not in body or shapes is None:
+        raise CommandError("Documents go with a model and a prompt, in a chat, Responses or Messages call.")
     ids = [
         each if isinstance(each, str) and re.fullmatch(FILE_ID, each) else files.upload(each, reuse_key=reuse_key).id
         for each in documents
     ]
-    parts: list[Body]
-    if body.get("endpoint", _CHAT) == _CHAT:
-        parts = [{"type": "file", "file": {"file_id": file_id}} for file_id in ids]
-        return _in_long_form(body, [*parts, {"type": "text", "text": body["prompt"]}])
-    parts = [{"type": "input_file", "file_id": file_id} for file_id in ids]
-    return _in_long_form(body, [*parts, {"type": "input_text", "text": body["prompt"]}])
+    return _in_long_form(body, [*map(shapes.file, ids), shapes.text(body["prompt"])])
 
 
 @contextmanager
@@ -54,10 +51,12 @@ def payload_file(files: Files, body: Body, reuse_key: str | None) -> Iterator[Bo
                 files.delete(file.id)
 
 
+def _format_in(body: Body) -> Format:
+    if (shape := FORMATS.get(body.get("endpoint") or CHAT)) is None:
+        raise CommandError(f"endpoint must be one of {', '.join(FORMATS)}.")
+    return shape
+
+
 def _in_long_form(body: Body, content: str | list[Body]) -> Body:
-    messages = [{"role": "user", "content": content}]
-    if body.get("endpoint", _CHAT) == _CHAT:
-        payload: Body = {"model": body["model"], "messages": messages}
-    else:
-        payload = {"model": body["model"], "input": content if isinstance(content, str) else messages}
+    payload = _format_in(body).payload_for(body["model"], content)
     return {name: value for name, value in body.items() if name not in ("model", "prompt")} | {"payload": payload}

@@ -3,10 +3,11 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from llmjobs.protocols import Endpoint
 from llmjobs_cli.commands.jobs import Stream, Timeout, Wait, follow, show_job
 from llmjobs_cli.commands.options import AsJson, connect
 from llmjobs_cli.errors import CommandError
@@ -14,7 +15,6 @@ from llmjobs_cli.terminal import note, say
 
 STDIN = Path("-")
 _FOR_A_DOCUMENT = ", or for a document use --attach"
-Endpoint = Literal["/v1/chat/completions", "/v1/responses", "/v1/embeddings"]
 
 
 def submit(

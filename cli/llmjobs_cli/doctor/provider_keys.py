@@ -4,17 +4,16 @@ import json
 from collections.abc import Sequence
 from concurrent import futures
 
-from llmjobs import jsontext
 from llmjobs.jobs.schemas import AttemptView
 from llmjobs.outcome import CannotCall, Outcome, Verdict
-from llmjobs.protocols.failures import judge_failure
+from llmjobs.protocols import CHAT, protocol_of
+from llmjobs.protocols.failures import parsed_or_text
 from llmjobs.providers.keys import provider_key
 from llmjobs.service import Service
 from llmjobs_cli.doctor.findings import NotChecked, Prevented, Problem
 from llmjobs_cli.doctor.subject import Subject
 
 _REFUSED, _MISSING, _NO_CREDIT = "provider_refused_key", "provider_key_missing", "insufficient_quota"
-_ENDPOINT = "/v1/chat/completions"
 # With no model and no messages there is nothing to bill, but the key is looked at as on any call.
 _EMPTY_REQUEST = json.dumps({"model": "llmjobs-doctor", "messages": []}).encode()
 
@@ -66,17 +65,13 @@ def _try_key(subject: Subject, service: Service, name: str, key: str) -> str:
 def _ask(service: Service, name: str, key: str | None) -> Outcome:
     from llmjobs.providers.transport import Transport  # It loads openai, which is slow.
 
-    reply, call = service.shared(Transport).start(name, key, _ENDPOINT, _EMPTY_REQUEST)
+    reply, call = service.shared(Transport).start(name, key, CHAT, _EMPTY_REQUEST)
     futures.wait([call], 20)
     call.cancel()
     if reply.status is None:
         raise Prevented(f"Stored, but {service.config.providers[name].base_url} did not answer this computer.")
-    text = reply.content.decode(errors="replace")
-    try:
-        body = jsontext.parse_lenient(text)
-    except ValueError:
-        body = text
-    return judge_failure(reply.status, reply.headers, body, endpoint=_ENDPOINT, now=service.clock.now())
+    protocol, said = protocol_of(service.config.providers[name]), parsed_or_text(reply.content)
+    return protocol.refusal(reply.status, reply.headers, said, endpoint=CHAT, now=service.clock.now())
 
 
 def _problem(subject: Subject, name: str, code: str) -> Problem:

@@ -1,6 +1,7 @@
 """One tiny job through the API, the queue, a worker and a provider."""
 
 from llmjobs.jobs.schemas import AttemptView, JobView, Status
+from llmjobs.protocols import CHAT
 from llmjobs_cli.doctor.findings import NotChecked, Problem, watch
 from llmjobs_cli.doctor.subject import Subject
 from llmjobs_cli.errors import ApiError
@@ -55,7 +56,7 @@ def run_job(subject: Subject, model: str | None, attempts: list[AttemptView]) ->
 
 def _usual_model(subject: Subject) -> str:
     for job in subject.api.jobs.list(status=Status.COMPLETED, limit=20):
-        if job.endpoint == "/v1/chat/completions":
+        if job.endpoint == CHAT:
             return job.model
     raise NotChecked("No recent chat job shows which model to call. Name one with --model.")
 

@@ -16,7 +16,9 @@ from llmjobs.tenants.store import retention_seconds, settings_of
 from llmjobs.webhooks.guard import check_at_submit
 
 
-def create(service: Service, tenant_name: str, request: BatchRequest, idempotency_key: str | None) -> Batch:
+def create(
+    service: Service, tenant_name: str, request: BatchRequest, idempotency_key: str | None, *, by_admin: bool = False
+) -> Batch:
     def make(receipt: Receipt | None) -> Batch:
         tenant, now = settings_of(service, tenant_name), service.clock.now()
         file, retention = _input_file(service, tenant_name, request.input_file_id), retention_seconds(service, tenant)
@@ -29,6 +31,7 @@ def create(service: Service, tenant_name: str, request: BatchRequest, idempotenc
             priority=request.priority or tenant.default_priority,
             id=new_id("batch", now),
             tenant=tenant_name,
+            by_member=not by_admin,
             created_at=now,
             input_bytes=file.bytes,
             retention_seconds=retention,

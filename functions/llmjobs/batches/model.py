@@ -55,6 +55,8 @@ class Batch(Scheduled):
     # What was asked for.
     input_file_id: str
     input_bytes: int
+    # Its lines may have only the fields that members may send.
+    by_member: bool = False
     endpoint: Endpoint
     completion_window: str
     metadata: dict[str, str] | None = None

@@ -14,7 +14,9 @@ from llmjobs.jobs import bodies
 from llmjobs.jobs.model import Job
 from llmjobs.jobs.schemas import JobError, Status
 from llmjobs.jobs.selection import line_prefix
+from llmjobs.jobs.views import public_error
 from llmjobs.outcome import Outcome
+from llmjobs.protocols.disclosure import public_message
 from llmjobs.service import Service
 from llmjobs.shapes import Usage
 from llmjobs.tally import Tally
@@ -50,9 +52,7 @@ def failure(batch: Batch, line: int, custom_id: str, job: Job | None) -> LineRes
         alone = JobError(code="job_cancelled", message="The line's job was cancelled.")
         return _result(job_id, custom_id, job, None, _CANCELLED if batch.cancelling_at else alone)
     code = EXPIRED if outcome.code == "expired" else outcome.code or "failed"
-    return _result(
-        job_id, custom_id, job, _refusal(job_id, outcome), JobError(code=code, message=outcome.message or "")
-    )
+    return _result(job_id, custom_id, job, _refusal(job_id, outcome), JobError(code=code, message=public_error(job)))
 
 
 def results_so_far(service: Service, batch: Batch, after: str | None, limit: int) -> tuple[list[ListedResult], bool]:
@@ -90,7 +90,12 @@ def _is_large(job: Job) -> bool:
 def _refusal(job_id: str, outcome: Outcome) -> LineResponse | None:
     if not outcome.status_code or outcome.status_code < 300:
         return None
-    error = {"message": outcome.message, "type": "provider_error", "param": None, "code": None} | outcome.provider_error
+    error = {
+        "message": public_message(outcome),
+        "type": "provider_error",
+        "param": None,
+        "code": None,
+    } | outcome.provider_error
     return LineResponse(status_code=outcome.status_code, request_id=job_id, body={"error": error})
 
 

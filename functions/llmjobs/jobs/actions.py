@@ -1,5 +1,6 @@
 """What a client can do to a job."""
 
+import json
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -11,6 +12,7 @@ from llmjobs.jobs import bodies, transitions
 from llmjobs.jobs.caps import check_caps
 from llmjobs.jobs.drafts import Draft, draft_job
 from llmjobs.jobs.model import Job
+from llmjobs.jobs.permissions import check_models
 from llmjobs.jobs.schemas import JobRequest, Status
 from llmjobs.jobs.store import apply, load_job
 from llmjobs.service import Service
@@ -23,7 +25,13 @@ Seen = TypeVar("Seen")
 
 
 def submit(
-    service: Service, tenant_name: str, request: JobRequest, header_key: str | None, *, as_response: bool = False
+    service: Service,
+    tenant_name: str,
+    request: JobRequest,
+    header_key: str | None,
+    *,
+    as_response: bool = False,
+    by_admin: bool = False,
 ) -> Job:
     if header_key is not None and request.idempotency_key not in (None, header_key):
         raise InvalidField("idempotency_key", "differs from the Idempotency-Key header")
@@ -31,7 +39,7 @@ def submit(
 
     def make(receipt: Receipt | None) -> Job:
         tenant = settings_of(service, tenant_name)
-        draft = draft_job(service, tenant, request, new_id("job", service.clock.now()))
+        draft = draft_job(service, tenant, request, new_id("job", service.clock.now()), by_admin=by_admin)
         if draft.job.spec.webhook_url:
             check_at_submit(
                 service, draft.job.spec.webhook_url, "webhook_url" if request.webhook_url else "callback_url"
@@ -104,6 +112,7 @@ def retry(service: Service, job: Job) -> Job:
     payload = bodies.read_request(service, job.id)
     if payload is None:
         raise NotFound(f"The request of job {job.id} is no longer kept. Submit it again.", param="job_id")
+    check_models(settings_of(service, job.tenant), job.spec.models, json.loads(payload))
     # Written again, since the new run's result will be kept for longer than the old request would be.
     request = bodies.stage_request(service, again, payload)
     return apply(service, job, lambda job: transitions.retry(job, run=run, now=now), also=[request])

@@ -4,6 +4,7 @@ from typing import Literal
 
 from llmjobs.jobs.model import Job
 from llmjobs.jobs.schemas import Status
+from llmjobs.protocols.openai.response_object import is_incomplete
 
 ResponseStatus = Literal["queued", "in_progress", "completed", "incomplete", "failed", "cancelled"]
 
@@ -18,7 +19,7 @@ def job_id_of(response_id: str) -> str:
 
 def status_of(job: Job) -> ResponseStatus:
     if answered := job.attempt(job.answer):
-        if answered.outcome.finish_reason in ("length", "content_filter"):
+        if is_incomplete(answered.outcome.finish_reason):
             return "incomplete"
         # A refusal fails a job, but to OpenAI it is a completed response with a refusal part.
         if answered.outcome.repeatable:

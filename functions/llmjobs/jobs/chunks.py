@@ -11,10 +11,11 @@ from llmjobs import jsontext, limits
 from llmjobs.aws.records import Key, Record
 from llmjobs.jobs.model import Job
 from llmjobs.jobs.schemas import Chunk, ChunkPage, Status
-from llmjobs.jobs.views import answer_fields
+from llmjobs.jobs.views import load_answer
 from llmjobs.service import Service
 
 _PER_ATTEMPT = 10**9
+_ANEW = _PER_ATTEMPT // 2
 _CHUNK_CHARS = 50_000
 _PAGE_CHARS = 500_000
 _PAGE_CHUNKS = 1000
@@ -69,8 +70,10 @@ class ChunkWriter:
 def read_chunks(service: Service, job: Job, after: int) -> ChunkPage:
     """Only the attempt that is running, or that gave the answer, has anything to read."""
     attempt = job.attempts_made if job.status is Status.IN_PROGRESS else job.answer or 0
-    start = attempt * _PER_ATTEMPT
-    follows_on = after // _PER_ATTEMPT == attempt
+    answer = load_answer(service, job.answer_ref)[1] if job.answer_ref else None
+    # Chunks that turn out to have been reasoning are taken back as a failed attempt's are: the answer starts anew.
+    start = attempt * _PER_ATTEMPT + (_ANEW if answer and answer.streamed_reasoning else 0)
+    follows_on = start <= after < start + _ANEW
     position = after if follows_on else start
     data: list[Chunk] = []
 
@@ -81,14 +84,14 @@ def read_chunks(service: Service, job: Job, after: int) -> ChunkPage:
 
     if attempt:
         full_at = position + _PAGE_CHARS
-        stored = service.table.query(StoredChunk, job.id, _sort_key(position + 1), _sort_key(start + _PER_ATTEMPT))
+        stored = service.table.query(StoredChunk, job.id, _sort_key(position + 1), _sort_key(start + _ANEW))
         for chunk in islice(stored, _PAGE_CHUNKS):
             if chunk.sequence - len(chunk.text) > position or position >= full_at:
                 break
             add(chunk.sequence, chunk.text)
     done = job.status.is_final
-    if answer := job.answer_ref:
-        text = answer_fields(service, answer).get("output_text") or ""
+    if answer:
+        text = answer.text or ""
         if rest := text[position - start : position - start + _PAGE_CHARS // 2]:
             add(position + len(rest), rest)
         done = position - start >= len(text)

@@ -17,12 +17,12 @@ from llmjobs import limits
 from llmjobs.aws.table import Contended
 from llmjobs.clock import Clock
 from llmjobs.config import Provider
+from llmjobs.costs.prices import priced
 from llmjobs.jobs import bodies
-from llmjobs.jobs.judging import check_answer, read_reply
 from llmjobs.jobs.model import Attempt, Job
 from llmjobs.jobs.store import record_outcome
 from llmjobs.outcome import Outcome, Verdict
-from llmjobs.providers.prices import priced
+from llmjobs.providers.judge import check_answer, read_reply
 from llmjobs.providers.transport import Reply
 from llmjobs.service import Service
 from llmjobs.telemetry import log_error, tolerated
@@ -69,7 +69,7 @@ class Concluder:
 
         `request` is the job's stored request, if the caller still has it.
         """
-        with _one_large_answer if len(reply.content) > limits.MB else nullcontext():
+        with _one_large_answer if reply.size > limits.MB else nullcontext():
             outcome, answer = self._keep(job, attempt, reply, needs_check=needs_check)
         outcome = reconsider(outcome)
         if needs_check and outcome.verdict is Verdict.COMPLETED:
@@ -81,7 +81,7 @@ class Concluder:
         provider = self.providers[attempt.provider]
         outcome, content = read_reply(reply, provider, job.spec.endpoint, self.clock.now())
         with tolerated("price call", job=job.id):
-            outcome = outcome.but(tally=priced(outcome.tally, provider, attempt.model))
+            outcome = priced(outcome, provider, attempt.model)
         if content is not None and not job.deleted_at:
             answer = bodies.Answer(content, outcome, needs_check and outcome.verdict is Verdict.COMPLETED)
             self.insist(job, partial(self.store_answer, job, attempt.number, answer))
@@ -94,7 +94,10 @@ class Concluder:
         request, answer = request or self.read_request(job.id), answer or self.read_answer(job.id, number)
         if request is None or answer is None:
             return outcome  # The job has been deleted.
-        return check_answer(outcome, answer, job.spec.endpoint, json.loads(request), job.tenant)
+        attempt = job.attempt(number)
+        provider = self.providers.get(attempt.provider) if attempt else None
+        in_documents = job.size.text_tokens.get(provider.documents, 0) if provider else 0
+        return check_answer(outcome, answer, job.spec.endpoint, json.loads(request), job.tenant, in_documents)
 
     def settle(self, job: Job, number: int, outcome: Outcome) -> Job:
         job = self.insist(job, partial(self.record_outcome, job, number, outcome))

@@ -17,7 +17,7 @@ from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.store import apply
 from llmjobs.outcome import CannotCall
 from llmjobs.pacing.admission import Wait, patience
-from llmjobs.protocols.payloads import estimate_tokens
+from llmjobs.protocols.tokens import estimate_tokens
 from llmjobs.service import Service
 
 # For an image, or a PDF's page as text and picture. It paces a job, but as a guess it never refuses one.
@@ -32,6 +32,7 @@ class _Load:
     size: int = 0
     tokens: int = 0
     least_tokens: int = 0
+    text_tokens: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
 
@@ -82,6 +83,7 @@ def _measure(service: Service, job: Job, payload: dict[str, Any], mode: Mode) ->
             load.size += len(reading.text.encode())
             load.tokens += tokens.likely
             load.least_tokens += tokens.least
+            load.text_tokens[mode] = load.text_tokens.get(mode, 0) + tokens.least
     return load
 
 
@@ -94,6 +96,7 @@ def _with_loads(job: Job, loads: list[_Load]) -> Job:
         document_bytes=max(load.size for load in loads),
         tokens=max(load.tokens for load in loads),
         least_tokens=min(load.least_tokens for load in loads),
+        text_tokens={mode: tokens for load in loads for mode, tokens in load.text_tokens.items()},
     )
     return job.but(
         size=size,

@@ -6,13 +6,16 @@ from typing import Any
 from llmjobs import jsontext, limits
 from llmjobs.config import Target
 from llmjobs.documents.checks import check_attached
-from llmjobs.errors import Forbidden, InvalidField
+from llmjobs.errors import InvalidField
 from llmjobs.jobs.bodies import ROW_BYTES
 from llmjobs.jobs.conversation import with_earlier_turns
 from llmjobs.jobs.model import Job, Size, Spec
+from llmjobs.jobs.permissions import check_fields, check_models, check_references
 from llmjobs.jobs.schemas import JobRequest
-from llmjobs.protocols.payloads import estimate_tokens, expected_answer_bytes, wanted_json
-from llmjobs.protocols.references import stored_references
+from llmjobs.outcome import CannotCall
+from llmjobs.protocols import can_stand_in, format_of, protocol_of
+from llmjobs.protocols.interface import Format, Untranslatable
+from llmjobs.protocols.tokens import estimate_tokens
 from llmjobs.service import Service
 from llmjobs.shapes import Input, ModelName, validate
 from llmjobs.tenants.store import Tenant, retention_seconds
@@ -35,7 +38,7 @@ class _Envelope(Input):
     payload: _NamedModel
 
 
-def draft_job(service: Service, tenant: Tenant, request: JobRequest, job_id: str) -> Draft:
+def draft_job(service: Service, tenant: Tenant, request: JobRequest, job_id: str, *, by_admin: bool = False) -> Draft:
     if request.payload_file_id:
         from llmjobs.files.actions import read_payload  # Kept out of the api function's cold start.
 
@@ -43,28 +46,22 @@ def draft_job(service: Service, tenant: Tenant, request: JobRequest, job_id: str
             raise InvalidField("payload_file_id", "cannot be given beside payload")
         request = request.model_copy(update={"payload": read_payload(service, tenant.id, request.payload_file_id)})
     given = _payload_of(request)
-    payload, copied = (
-        with_earlier_turns(service, tenant.id, given) if request.endpoint == "/v1/responses" else (given, 0)
-    )
-    attached = check_attached(service, tenant.id, payload)
+    payload, copied = with_earlier_turns(service, tenant.id, request.endpoint, given)
+    shape, attached = format_of(request.endpoint), check_attached(service, tenant.id, payload)
     models = list(dict.fromkeys([payload["model"], *request.fallback_models]))
-    targets = [target for model in models for target in _targets_for(service, tenant, model, model == models[0])]
-    if not all(service.config.providers[target.provider].allow_stored_references for target in targets):
-        for path in stored_references(payload, trusted_items=copied):
-            if path in attached.paths:
-                continue
-            reason = "is nothing of this tenant's here, and all tenants share what is stored at the provider"
-            raise InvalidField(f"payload.{path}", f"{reason}; see allow_stored_references", code="stored_reference")
-    if wanted := wanted_json(request.endpoint, payload):
-        from llmjobs.providers.json_schema import fault_in_schema  # Slow to import, and few requests need it.
-
-        if fault := fault_in_schema(wanted.schema) if isinstance(wanted.schema, dict) else "it is not an object":
-            raise InvalidField(f"payload.{wanted.param}", f"is not a usable JSON schema: {fault}")
+    check_models(tenant, models, payload)
+    targets = _targets_for(service, request.endpoint, models)
+    providers = {target.provider: service.config.providers[target.provider] for target in targets}
+    check_references(providers.values(), payload, own_files=attached.paths, copied_items=copied)
+    if not by_admin:
+        check_fields(tenant, providers, request.endpoint, payload, copied_items=copied)
+    _check_schemas(shape, payload)
+    _check_that_a_target_takes_it(service, request.endpoint, payload, targets)
     if len(jsontext.dump(request.metadata)) > limits.METADATA_BYTES:
         raise InvalidField("metadata", f"may hold {limits.METADATA_BYTES:,} bytes at most")
     stream = request.stream or payload.get("stream") is True
-    if stream and request.endpoint == "/v1/embeddings":
-        raise InvalidField("stream", "embeddings cannot be streamed")
+    if stream and shape.assembler is None:
+        raise InvalidField("stream", f"{request.endpoint} cannot be streamed")
     if request.streaming_webhook and not stream:
         raise InvalidField("streaming_webhook", "needs stream to be true")
     content, tokens, now = jsontext.dump(payload), estimate_tokens(payload), service.clock.now()
@@ -82,7 +79,7 @@ def draft_job(service: Service, tenant: Tenant, request: JobRequest, job_id: str
             previous_response_id=given["previous_response_id"] if copied else None,
             stream=stream,
             streaming_webhook=request.streaming_webhook,
-            wants_json=wanted is not None,
+            wants_json=shape.wanted_json(payload) is not None,
             webhook_url=_webhook_url_of(request),
             metadata=request.metadata,
             timeout_seconds=request.timeout_seconds,
@@ -92,7 +89,7 @@ def draft_job(service: Service, tenant: Tenant, request: JobRequest, job_id: str
         ),
         size=Size(
             request_bytes=len(content),
-            expected_answer_bytes=expected_answer_bytes(request.endpoint, payload),
+            expected_answer_bytes=shape.expected_answer_bytes(payload),
             tokens=tokens.likely,
             least_tokens=tokens.least,
             has_documents=bool(attached.paths),
@@ -108,34 +105,58 @@ def _payload_of(request: JobRequest) -> dict[str, Any]:
             raise InvalidField("payload", "is required, unless model and prompt are given")
         if request.model is None or request.prompt is None:
             raise InvalidField("model" if request.model is None else "prompt", "is required when there is no payload")
-        if request.endpoint == "/v1/chat/completions":
-            return {"model": request.model, "messages": [{"role": "user", "content": request.prompt}]}
-        return {"model": request.model, "input": request.prompt}
+        return format_of(request.endpoint).payload_for(request.model, request.prompt)
     if request.model is not None or request.prompt is not None:
         raise InvalidField("prompt" if request.model is None else "model", "cannot be given beside payload")
     payload = request.payload
     validate(_Envelope, {"payload": {"model": payload["model"]} if "model" in payload else {}})
-    messages = payload.get("messages")
-    if request.endpoint == "/v1/chat/completions" and not (messages and isinstance(messages, list)):
-        raise InvalidField("payload.messages", "must be a list of messages; for another kind of call, set endpoint")
-    if request.endpoint != "/v1/chat/completions" and not (payload.get("input") or payload.get("prompt")):
-        raise InvalidField("payload.input", f"is required for {request.endpoint}")
+    format_of(request.endpoint).check_payload(payload)
     return payload
 
 
-def _targets_for(service: Service, tenant: Tenant, model: str, is_first: bool) -> list[Target]:
-    param = "payload.model" if is_first else "fallback_models"
-    if tenant.allowed_models is not None and model not in tenant.allowed_models:
-        allowed = ", ".join(tenant.allowed_models) or "none"
-        raise Forbidden(
-            f"{param}: this tenant may not use {model}. Allowed: {allowed}.", param=param, code="model_not_allowed"
-        )
-    if not (targets := service.config.targets(model)):
-        routes = ", ".join(service.config.routes) or "none"
-        raise InvalidField(
-            param, f"is no route, and there is no default_provider. Routes: {routes}", code="model_not_found"
-        )
+def _targets_for(service: Service, endpoint: str, models: list[str]) -> list[Target]:
+    targets: list[Target] = []
+    for model in models:
+        param = "fallback_models" if targets else "payload.model"
+        if not (named := service.config.targets(model)):
+            routes = ", ".join(service.config.routes) or "none"
+            reason = f"is no route, and there is no default_provider. Routes: {routes}"
+            raise InvalidField(param, reason, code="model_not_found")
+        first = (targets or named)[0].model
+        if not (fitting := [target for target in named if can_stand_in(endpoint, first, target.model)]):
+            reason = f"{model} is another model than {first}, and its vectors could not be compared with that one's"
+            raise InvalidField(param, reason, code="incompatible_fallback")
+        targets += fitting
     return targets
+
+
+def _check_schemas(shape: Format, payload: dict[str, Any]) -> None:
+    schemas = [shape.wanted_json(payload), *(tool.parameters for tool in shape.tools(payload) if tool.strict)]
+    for each in filter(None, schemas):
+        from llmjobs.providers.json_schema import fault_in_schema  # Slow to import, and few requests need it.
+
+        if fault := fault_in_schema(each.schema) if isinstance(each.schema, dict) else "it is not an object":
+            raise InvalidField(f"payload.{each.param}", f"is not a usable JSON schema: {fault}")
+
+
+def _check_that_a_target_takes_it(
+    service: Service, endpoint: str, payload: dict[str, Any], targets: list[Target]
+) -> None:
+    """A target whose protocol cannot say the payload is passed over when the job runs, but one must be left."""
+    refusals = []
+    for target in targets:
+        provider = service.config.providers[target.provider]
+        try:
+            protocol_of(provider).request(endpoint, payload, provider, target.model, stream=False)
+        except CannotCall as refusal:
+            refusals.append(refusal)
+        else:
+            return
+    first = refusals[0]
+    if isinstance(first, Untranslatable):
+        raise InvalidField(f"payload.{first.param}", first.reason, code=first.outcome.code)
+    reason = f"is not served by provider {targets[0].provider}. {first.outcome.message}"
+    raise InvalidField("endpoint", reason, code=first.outcome.code)
 
 
 def _webhook_url_of(request: JobRequest) -> str | None:

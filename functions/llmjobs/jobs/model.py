@@ -8,8 +8,9 @@ from llmjobs.aws.records import Key, Listing, Stored
 from llmjobs.config import Config, Target
 from llmjobs.jobs import flat_row
 from llmjobs.jobs.phases import Ended, Held, Parked, Phase, Ready
-from llmjobs.jobs.schemas import Endpoint, Status
+from llmjobs.jobs.schemas import Status
 from llmjobs.outcome import AnswerRef, Outcome, Verdict
+from llmjobs.protocols import CHAT, Endpoint, can_stand_in
 from llmjobs.shapes import Priority
 from llmjobs.stepper import Stepped
 from llmjobs.tally import Tally
@@ -24,7 +25,7 @@ STATES = (UNFINISHED, Status.COMPLETED, Status.FAILED, Status.CANCELLED)
 class Spec(Stored):
     """What the caller asked for."""
 
-    endpoint: Endpoint = "/v1/chat/completions"
+    endpoint: Endpoint = CHAT
     # The model, and then its fallbacks.
     models: list[str]
     # The models that were routes at submit. A worker from an older deployment may not know them yet.
@@ -57,6 +58,8 @@ class Size(Stored):
     has_documents: bool = False
     # What its documents add to the request. None until a worker has read them and added their tokens.
     document_bytes: int | None = None
+    # The least that their text adds to the prompt, for each form in which its providers take documents.
+    text_tokens: dict[str, int] = {}
 
     @property
     def has_unread_documents(self) -> bool:
@@ -71,6 +74,8 @@ class TargetState(Stored):
     refused: int = 0
     busy_until: float = 0
     given_up: bool = False
+    # It has given one invalid answer, and has had its one more try.
+    was_invalid: bool = False
 
 
 class Run(Stored):
@@ -81,7 +86,6 @@ class Run(Stored):
     started_at: float | None = None
     targets: dict[str, TargetState] = {}
     deaths: int = 0
-    invalid_answers: int = 0
 
     def on(self, target: Target) -> TargetState:
         return self.targets.get(target.key) or TargetState()
@@ -175,7 +179,8 @@ class Job(Stepped):
         return self.size.has_documents
 
     def targets(self, config: Config) -> list[Target]:
-        return list(dict.fromkeys(target for model in self.spec.models for target in config.targets(model)))
+        named = list(dict.fromkeys(target for model in self.spec.models for target in config.targets(model)))
+        return [target for target in named if can_stand_in(self.spec.endpoint, named[0].model, target.model)]
 
     def with_notes(self, notes: list[str]) -> "Job":
         new = [note for note in dict.fromkeys(notes) if note not in self.notes]

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
+from llmjobs import jsontext
 from llmjobs.config import Provider, Target
 from llmjobs.documents.attaching import Attachments
 from llmjobs.documents.reading import Mode
 from llmjobs.jobs import bodies
-from llmjobs.jobs.judging import needs_check
 from llmjobs.jobs.model import Job
 from llmjobs.outcome import CannotCall, Verdict
-from llmjobs.protocols.payloads import request_body
+from llmjobs.protocols import protocol_of
+from llmjobs.providers.judge import needs_check
 from llmjobs.providers.keys import provider_key
 from llmjobs.service import Service
 
@@ -52,6 +53,7 @@ class Preparer:
             raise CannotCall(Verdict.REJECTED, "request_missing", "The job's request is no longer stored.")
         payload = json.loads(content)
         attachments = self.attach(job, payload, provider.documents)
-        built = request_body(endpoint, payload, provider, target.model, stream=job.spec.stream)
-        body = attachments.filled_in(built)
-        return Request(target, self.key_of(target.provider), body, [], needs_check(endpoint, payload))
+        built = protocol_of(provider).request(endpoint, payload, provider, target.model, stream=job.spec.stream)
+        body = attachments.filled_in(jsontext.dump(built.body))
+        is_checked = job.has_documents or needs_check(endpoint, payload)
+        return Request(target, self.key_of(target.provider), body, built.notes, is_checked)

@@ -30,10 +30,11 @@ def next_step(
     state, verdict, asked = job.run.on(target), outcome.verdict, outcome.retry_after or 0
     spent = state.but(spent=state.spent + 1)
     has_more = spent.spent < job.spec.max_attempts
-    if verdict is Verdict.REJECTED:
+    if verdict is Verdict.INVALID and has_more and not outcome.repeatable and not state.was_invalid:
+        return Retry(spent.but(was_invalid=True), now, None)
+    # The request was written for its first target. That a fallback cannot do it says nothing about the others.
+    if verdict in (Verdict.REJECTED, Verdict.INVALID) and target not in targets[1:]:
         return None
-    if verdict is Verdict.INVALID:
-        return Retry(spent, now, None) if has_more and not outcome.repeatable and not job.run.invalid_answers else None
     if verdict is Verdict.LOST:
         # A death in company may be a neighbour's doing. With one attempt, though, the caller wants no second call.
         if has_more or (not job.runs_alone and job.spec.max_attempts > 1):

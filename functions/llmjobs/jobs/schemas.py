@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from llmjobs import limits
+from llmjobs.protocols import CHAT
+from llmjobs.protocols import Endpoint as Endpoint
 from llmjobs.shapes import Identifier, Input, ModelName, Output, Priority, Url, Usage
-
-Endpoint = Literal["/v1/chat/completions", "/v1/responses", "/v1/embeddings"]
 
 
 class Status(StrEnum):
@@ -28,7 +28,7 @@ class JobRequest(Input):
     payload_file_id: Identifier | None = Field(None, description="An uploaded file that holds `payload`.")
     model: ModelName | None = Field(None, description="With `prompt`, a short form of `payload`.")
     prompt: Annotated[str, Field(min_length=1)] | None = None
-    endpoint: Endpoint = "/v1/chat/completions"
+    endpoint: Endpoint = CHAT
     webhook_url: Url | None = None
     callback_url: Url | None = Field(None, description="Another name for `webhook_url`.")
     idempotency_key: Annotated[str, Field(min_length=1, max_length=limits.IDEMPOTENCY_KEY_CHARS)] | None = None
@@ -82,7 +82,9 @@ class JobView(Output):
     priority: Priority = "normal"
     batch_id: str | None
     custom_id: str | None = Field(None, description="Which line of its batch this is.")
-    result: dict[str, Any] | None = Field(None, description="The provider's body, unchanged. Lists leave it out.")
+    result: dict[str, Any] | None = Field(
+        None, description="The provider's body, in the endpoint's format. Lists leave it out."
+    )
     result_url: str | None = Field(None, description="A short-lived link that stands in for a result over 2 MB.")
     output_text: str | None = None
     output_json: Any = None

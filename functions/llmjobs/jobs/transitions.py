@@ -19,6 +19,7 @@ from llmjobs.tally import UNKNOWN_CALL, Tally
 # So that what one job adds to the totals always fits a transaction.
 _ENDINGS_KEPT = 10
 
+LAST_ERROR = " The last error was: "
 WORKER_DIED = Outcome(
     verdict=Verdict.LOST, code="worker_died", message="The worker stopped during the call.", tally=UNKNOWN_CALL
 )
@@ -100,7 +101,6 @@ def settle(job: Job, number: int, outcome: Outcome, targets: Sequence[Target], *
     run = job.run.but(
         targets=job.run.targets | {attempt.target.key: retry.state},
         deaths=job.run.deaths + (outcome.verdict is Verdict.LOST),
-        invalid_answers=job.run.invalid_answers + (outcome.verdict is Verdict.INVALID),
     )
     return _enter(job.but(run=run), _ready(retry.at, retry.reason))
 
@@ -122,7 +122,7 @@ def expire(job: Job, now: float) -> Job:
         return job
     cause = f" It was waiting for: {job.waiting_for}." if job.waiting_for else ""
     if job.attempts and (last := job.attempts[-1].outcome.message):
-        cause += f" The last error was: {last}"
+        cause += LAST_ERROR + last
     return fail(job, seq=job.seq, code="expired", message=f"The job did not finish in time.{cause}", now=now)
 
 

@@ -8,8 +8,10 @@ from llmjobs import jsontext, limits
 from llmjobs.jobs import bodies
 from llmjobs.jobs.model import Attempt, Job
 from llmjobs.jobs.schemas import AttemptView, JobError, JobView, Waiting, WebhookState
+from llmjobs.jobs.transitions import LAST_ERROR
 from llmjobs.outcome import AnswerRef, Outcome
-from llmjobs.protocols.answers import choices_in, json_in
+from llmjobs.protocols import Answer, read_answer
+from llmjobs.protocols.disclosure import public_message
 from llmjobs.service import Service
 from llmjobs.shapes import Usage, whole_seconds
 from llmjobs.webhooks.deliveries import Delivery, delivery_key
@@ -19,7 +21,7 @@ from llmjobs.webhooks.endpoints import OWN_URL
 _REPLY_BYTES = 4200 * limits.KB
 
 
-def summary(job: Job, delivery: Delivery | None = None) -> JobView:
+def summary(job: Job, delivery: Delivery | None = None, *, for_admin: bool = False) -> JobView:
     """The job without its answer."""
     answered = job.attempt(job.answer)
     waiting = (
@@ -38,8 +40,8 @@ def summary(job: Job, delivery: Delivery | None = None) -> JobView:
         batch_id=job.batch_id,
         custom_id=job.spec.custom_id,
         finish_reason=answered.outcome.finish_reason if answered else None,
-        error=_error(job.error),
-        attempts=[_attempt(attempt) for attempt in job.attempts],
+        error=_job_error(job, for_admin),
+        attempts=[_attempt(attempt, for_admin) for attempt in job.attempts],
         waiting=waiting,
         usage=Usage.model_validate(job.usage.figures()),
         webhook=webhook or None,
@@ -52,14 +54,14 @@ def summary(job: Job, delivery: Delivery | None = None) -> JobView:
     )
 
 
-def summaries(service: Service, jobs: list[Job]) -> list[JobView]:
+def summaries(service: Service, jobs: list[Job], *, for_admin: bool = False) -> list[JobView]:
     keys = [delivery_key(job.id, job.final_sequence, OWN_URL) for job in jobs if job.spec.webhook_url and job.ended_at]
     deliveries = {delivery.source: delivery for delivery in service.table.get_many(Delivery, keys)}
-    return [summary(job, deliveries.get(job.id)) for job in jobs]
+    return [summary(job, deliveries.get(job.id), for_admin=for_admin) for job in jobs]
 
 
-def full_view(service: Service, job: Job) -> JobView:
-    [view] = summaries(service, [job])
+def full_view(service: Service, job: Job, *, for_admin: bool = False) -> JobView:
+    [view] = summaries(service, [job], for_admin=for_admin)
     if not (answer := job.answer_ref):
         return view
     if answer.size <= limits.INLINE_ANSWER_BYTES:
@@ -72,24 +74,36 @@ def full_view(service: Service, job: Job) -> JobView:
 
 
 def answer_fields(service: Service, answer: AnswerRef) -> dict[str, Any]:
-    content = bodies.read_answer(service, answer.job_id, answer.attempt)
-    if content is None:
-        return {}
-    result = json.loads(content)
-    choice = choices_in(answer.endpoint, result)[0]
-    has_json = answer.has_json and not choice.calls_tools and (choice.text or "").strip()
-    return {
-        "result": result,
-        "output_text": choice.text,
-        "output_json": json_in(choice.text or "") if has_json else None,
-    }
+    result, read = load_answer(service, answer)
+    return {} if result is None else {"result": result, "output_text": read.text, "output_json": read.json}
 
 
-def _error(outcome: Outcome | None) -> JobError | None:
-    return JobError(code=outcome.code, message=outcome.message or "") if outcome and outcome.code else None
+def load_answer(service: Service, answer: AnswerRef) -> tuple[Any, Answer]:
+    """The provider's body, which is None once it has been erased, and what it says."""
+    result = json.loads(bodies.read_answer(service, answer.job_id, answer.attempt) or "null")
+    return result, read_answer(answer.endpoint, result, wants_json=answer.has_json)
 
 
-def _attempt(attempt: Attempt) -> AttemptView:
+def public_error(job: Job) -> str:
+    """Why the job failed, without what the provider said about its account."""
+    if job.error is None:
+        return ""
+    ours, quotes, _ = public_message(job.error).partition(LAST_ERROR)
+    return f"{ours}{quotes}{public_message(job.attempts[-1].outcome) if quotes and job.attempts else ''}"
+
+
+def _job_error(job: Job, for_admin: bool) -> JobError | None:
+    error = _error(job.error, for_admin)
+    return error if for_admin or error is None else JobError(code=error.code, message=public_error(job))
+
+
+def _error(outcome: Outcome | None, for_admin: bool) -> JobError | None:
+    if outcome is None or not outcome.code:
+        return None
+    return JobError(code=outcome.code, message=outcome.message or "" if for_admin else public_message(outcome))
+
+
+def _attempt(attempt: Attempt, for_admin: bool) -> AttemptView:
     outcome = attempt.outcome
     return AttemptView(
         number=attempt.number,
@@ -97,7 +111,7 @@ def _attempt(attempt: Attempt) -> AttemptView:
         model=attempt.model,
         outcome=outcome.verdict,
         status_code=outcome.status_code,
-        error=_error(outcome),
+        error=_error(outcome, for_admin),
         calls=attempt.calls,
         usage=Usage.model_validate(outcome.tally.figures()) if outcome.tally.calls else None,
         started_at=int(attempt.started_at),

@@ -5,7 +5,16 @@ it sends a job's payload on as it is, or translates it.
 """
 
 from llmjobs.protocols.answers import Answer, read_answer
-from llmjobs.protocols.registry import CHAT, EMBEDDINGS, MESSAGES, RESPONSES, Endpoint, format_of, protocol_of
+from llmjobs.protocols.registry import (
+    CHAT,
+    EMBEDDINGS,
+    MESSAGES,
+    RESPONSES,
+    Endpoint,
+    can_stand_in,
+    format_of,
+    protocol_of,
+)
 
 __all__ = [
     "CHAT",
@@ -14,6 +23,7 @@ __all__ = [
     "RESPONSES",
     "Answer",
     "Endpoint",
+    "can_stand_in",
     "format_of",
     "protocol_of",
     "read_answer",

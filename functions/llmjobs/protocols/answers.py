@@ -4,11 +4,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from llmjobs.protocols import text as texts
-from llmjobs.protocols.interface import Choice
 from llmjobs.protocols.registry import format_of
-from llmjobs.protocols.text import split_reasoning
-from llmjobs.protocols.text import unfenced as unfenced
+from llmjobs.protocols.text import json_in, split_reasoning
 
 
 @dataclass(frozen=True)
@@ -29,23 +26,15 @@ class Answer:
     streamed_reasoning: bool = False
 
 
-def json_in(text: str) -> Any:
-    return texts.json_in(texts.without_reasoning(text))
-
-
-def choices_in(endpoint: str, body: Any) -> list[Choice]:
-    return format_of(endpoint).choices(body)
-
-
 def read_answer(endpoint: str, body: Any, *, wants_json: bool = False) -> Answer:
-    if not (choices := choices_in(endpoint, body)):
+    if not (choices := format_of(endpoint).choices(body)):
         return Answer()
     first = choices[0]
     text, streamed_reasoning = split_reasoning(first.text or "")
     parsed, value = None, text if text and not first.calls_tools else first.content
     if wants_json and text.strip() and not first.calls_tools:
         with suppress(ValueError):
-            parsed = value = texts.json_in(text)
+            parsed = value = json_in(text)
     if first.vectors is not None:
         value = first.vectors[0] if len(first.vectors) == 1 else first.vectors
     return Answer(

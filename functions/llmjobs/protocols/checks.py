@@ -110,19 +110,19 @@ def could_be_cut(shape: Format, payload: Json) -> bool:
     return sum(len(text) for turn in shape.turns(payload) for text in turn) > 2 * _SMALLEST_CONTEXT
 
 
-def cut_prompt(shape: Format, payload: Json, counted: int) -> str | None:
+def cut_prompt(shape: Format, payload: Json, counted: int, document_tokens: int) -> str | None:
     """Says so if the provider counted far fewer tokens than were sent. A count of 0 means that it did not say.
 
     Ollama first drops whole turns, oldest first, and then cuts the last one to the size of its context.
     """
     turns = shape.turns(payload)
-    if not counted or (counted < _SMALLEST_CONTEXT and len(turns) < 2):
+    if not counted or not turns or (counted < _SMALLEST_CONTEXT and len(turns) < 2):
         return None
     texts = [text for turn in turns for text in turn]
     # Counting words is slow, and an honest count is nearly always above this.
-    if counted * 6 > sum(map(len, texts)) and all(map(str.isascii, texts)):
+    if not document_tokens and counted * 6 > sum(map(len, texts)) and all(map(str.isascii, texts)):
         return None
-    least = least_tokens(texts)
+    least = least_tokens(texts) + document_tokens
     if least < _SMALLEST_CONTEXT or counted >= least * _FAR_FEWER:
         return None
     return (

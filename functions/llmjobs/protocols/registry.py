@@ -1,12 +1,14 @@
 """Every format and protocol, by name."""
 
+from collections.abc import Iterator
 from importlib import import_module
-from typing import Final, Literal
+from typing import Any, Final, Literal
 
 from llmjobs.config import Provider
 from llmjobs.protocols.anthropic import messages
 from llmjobs.protocols.interface import Format, Protocol
 from llmjobs.protocols.openai import chat, embeddings, responses
+from llmjobs.protocols.parts import FilePart
 
 Endpoint = Literal["/v1/chat/completions", "/v1/responses", "/v1/embeddings", "/v1/messages"]
 CHAT: Final = "/v1/chat/completions"
@@ -19,6 +21,18 @@ FORMATS = {each.endpoint: each for each in (chat.FORMAT, responses.FORMAT, embed
 
 def format_of(endpoint: str) -> Format:
     return FORMATS[endpoint]
+
+
+def can_stand_in(endpoint: str, first_model: str, model: str) -> bool:
+    """Vectors of two models are in two spaces. A gateway may put its maker's name before the same model's."""
+    names = {name.rpartition("/")[2].lower() for name in (first_model, model)}
+    return format_of(endpoint).models_can_differ or len(names) == 1
+
+
+def file_parts(payload: dict[str, Any]) -> Iterator[FilePart]:
+    """In the shapes of any format, since a gateway may take one format's parts in another's payload."""
+    for each in FORMATS.values():
+        yield from each.file_parts(payload)
 
 
 def protocol_of(provider: Provider) -> Protocol:

@@ -79,10 +79,15 @@ def needs_check(endpoint: str, payload: dict[str, Any]) -> bool:
     return bool(shape.wanted_json(payload) or shape.tools(payload) or shape.mismatch or could_be_cut(shape, payload))
 
 
-def check_answer(outcome: Outcome, answer: bytes, endpoint: str, payload: dict[str, Any], tenant: str) -> Outcome:
-    """The outcome, once the answer that `read_reply` gave has been held to what the payload asked for."""
+def check_answer(
+    outcome: Outcome, answer: bytes, endpoint: str, payload: dict[str, Any], tenant: str, document_tokens: int = 0
+) -> Outcome:
+    """The outcome, once the answer that `read_reply` gave has been held to what the payload asked for.
+
+    `document_tokens` is the least that the text of the payload's documents added to the prompt.
+    """
     shape = format_of(endpoint)
-    if message := cut_prompt(shape, payload, outcome.tally.input):
+    if message := cut_prompt(shape, payload, outcome.tally.input, document_tokens):
         # Whatever the model said, it was not about this prompt.
         code = "context_length_exceeded"
         return outcome.but(verdict=Verdict.UNUSABLE, code=code, message=message, answer_bytes=None, repeatable=False)
@@ -104,11 +109,3 @@ def _broken(reply: Reply, how: str | None, usage: Reported) -> Outcome:
     verdict, code, message = _BREAKS[how]
     outcome = Outcome(verdict=verdict, code=code, message=message, status_code=reply.status)
     return outcome if how == "unreachable" else outcome.but(tally=usage.tally, reported=usage)
-
-
-def judge(reply: Reply, endpoint: str, wanted: Any, now: float) -> tuple[Outcome, bytes | None]:
-    outcome, answer = read_reply(reply, Provider(base_url="http://localhost"), endpoint, now)
-    if not answer or not wanted:
-        return outcome, answer
-    asked = {"type": "json_schema", "schema": wanted.schema, "json_schema": {"schema": wanted.schema}}
-    return check_answer(outcome, answer, endpoint, {"response_format": asked, "text": {"format": asked}}, ""), answer

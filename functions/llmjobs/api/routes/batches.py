@@ -27,7 +27,11 @@ class BatchQuery(PageQuery):
 @router.post("/v1/batches", parameters=[_IDEMPOTENCY_KEY])
 def create_batch(call: Call, body: BatchRequest) -> BatchView:
     """Run each line of a file as a job, at the provider's normal price. The whole file is checked first."""
-    return batch_view(actions.create(call.service, call.caller.tenant, body, call.header("idempotency-key")))
+    return batch_view(
+        actions.create(
+            call.service, call.caller.tenant, body, call.header("idempotency-key"), by_admin=call.caller.is_admin
+        )
+    )
 
 
 @router.get("/v1/batches")

@@ -61,11 +61,15 @@ class BulkJobs(BulkRequest, JobFilter):
 @router.post("/v1/jobs", status=202, parameters=_SUBMIT_HEADERS)
 def submit_job(call: Call, query: WaitQuery, body: JobRequest) -> JobView:
     """Submit a call and get its job at once."""
-    job = actions.submit(call.service, call.caller.tenant, body, call.header("idempotency-key"))
+    job = actions.submit(
+        call.service, call.caller.tenant, body, call.header("idempotency-key"), by_admin=call.caller.is_admin
+    )
     call.reply_headers["location"] = f"/v1/jobs/{job.id}"
     # The job is accepted, so nothing that fails from here may turn the reply into an error.
     with tolerated("wait for job", job=job.id):
-        return full_view(call.service, actions.await_end(call.service, job, query.seconds(call)))
+        return full_view(
+            call.service, actions.await_end(call.service, job, query.seconds(call)), for_admin=call.caller.is_admin
+        )
     return summary(job.but(phase=Ready()))
 
 
@@ -80,18 +84,22 @@ def list_jobs(call: Call, query: JobQuery) -> Page[JobView]:
     for seen, job in enumerate(index.walk(query.after, step=query.limit + 1), 1):
         if query.admits(job, now):
             if len(jobs) == query.limit:
-                return page_of(summaries(call.service, jobs), has_more=True)
+                return page_of(summaries(call.service, jobs, for_admin=call.caller.is_admin), has_more=True)
             jobs.append(job)
         if seen == _ROWS_PER_PAGE:
-            return page_of(summaries(call.service, jobs), has_more=True).model_copy(update={"last_id": job.id})
-    return page_of(summaries(call.service, jobs))
+            return page_of(summaries(call.service, jobs, for_admin=call.caller.is_admin), has_more=True).model_copy(
+                update={"last_id": job.id}
+            )
+    return page_of(summaries(call.service, jobs, for_admin=call.caller.is_admin))
 
 
 @router.get("/v1/jobs/{job_id}")
 def get_job(call: Call, job_id: str, query: WaitQuery) -> JobView:
     """A job, with its answer once it has one. `wait` holds the reply until the job ends."""
     job = find_job(call.service, call.caller, job_id)
-    return full_view(call.service, actions.await_end(call.service, job, query.seconds(call)))
+    return full_view(
+        call.service, actions.await_end(call.service, job, query.seconds(call)), for_admin=call.caller.is_admin
+    )
 
 
 @router.get(
@@ -126,13 +134,21 @@ def read_stream(call: Call, job_id: str, query: StreamQuery) -> ChunkPage:
 @router.post("/v1/jobs/{job_id}/cancel")
 def cancel_job(call: Call, job_id: str) -> JobView:
     """Cancel a job, and cut off its call. A job that has ended is returned as it is."""
-    return full_view(call.service, actions.cancel(call.service, find_job(call.service, call.caller, job_id)))
+    return full_view(
+        call.service,
+        actions.cancel(call.service, find_job(call.service, call.caller, job_id)),
+        for_admin=call.caller.is_admin,
+    )
 
 
 @router.post("/v1/jobs/{job_id}/retry")
 def retry_job(call: Call, job_id: str) -> JobView:
     """Run a failed or cancelled job again, under the same id."""
-    return full_view(call.service, actions.retry_for_client(call.service, find_job(call.service, call.caller, job_id)))
+    return full_view(
+        call.service,
+        actions.retry_for_client(call.service, find_job(call.service, call.caller, job_id)),
+        for_admin=call.caller.is_admin,
+    )
 
 
 @router.delete("/v1/jobs/{job_id}")

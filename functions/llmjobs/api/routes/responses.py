@@ -11,7 +11,8 @@ from llmjobs.jobs.model import Job
 from llmjobs.jobs.phases import Ready
 from llmjobs.jobs.schemas import JobRequest
 from llmjobs.jobs.store import find_job
-from llmjobs.responses.replay import server_sent_events
+from llmjobs.protocols import RESPONSES
+from llmjobs.protocols.openai.replay import server_sent_events
 from llmjobs.responses.schemas import JOB_OPTIONS, ResponseQuery, ResponseRequest, ResponseView
 from llmjobs.responses.views import load_response, response_view
 from llmjobs.shapes import Deleted
@@ -39,10 +40,15 @@ def create_response(call: Call, body: ResponseRequest) -> ResponseView | Raw:
         raise InvalidField("background", reason, code="background_required")
     options = {name: getattr(body, name) for name in JOB_OPTIONS}
     payload = body.model_dump(exclude_unset=True, exclude={"background", *JOB_OPTIONS})
-    request = JobRequest(endpoint="/v1/responses", payload=payload, metadata=body.metadata or {}, **options)
+    request = JobRequest(endpoint=RESPONSES, payload=payload, metadata=body.metadata or {}, **options)
     try:
         job = actions.submit(
-            call.service, call.caller.tenant, request, call.header("idempotency-key"), as_response=True
+            call.service,
+            call.caller.tenant,
+            request,
+            call.header("idempotency-key"),
+            as_response=True,
+            by_admin=call.caller.is_admin,
         )
     except RequestError as error:
         # The caller sent these fields at the top level.
@@ -97,7 +103,7 @@ def _find(call: Call, response_id: str) -> Job:
         job = find_job(call.service, call.caller, job_id_of(response_id))
     except NotFound:
         raise missing from None
-    if job.spec.endpoint != "/v1/responses" or job.batch_id:
+    if job.spec.endpoint != RESPONSES or job.batch_id:
         raise missing
     return job
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from llmjobs.config import Provider
 from llmjobs.protocols.interface import Json, Protocol, RateHeaders, Request, whole_number
 from llmjobs.protocols.openai import chat, embeddings, responses
+from llmjobs.protocols.openai.conversation import asking_for_reasoning
 
 
 def _build_request(endpoint: str, payload: Json, provider: Provider, model: str, stream: bool) -> Request:
@@ -14,6 +15,8 @@ def _build_request(endpoint: str, payload: Json, provider: Provider, model: str,
     is_chat = endpoint == chat.FORMAT.endpoint
     if is_chat:
         body["messages"] = list(map(chat.without_anthropic_blocks, body["messages"]))
+    elif endpoint == responses.FORMAT.endpoint:
+        body = asking_for_reasoning(body)
     if stream:
         given = payload.get("stream_options")
         options = dict(given) if isinstance(given, dict) else {}
