@@ -87,7 +87,8 @@ def service_for_stack(name: str) -> Service:
         layout.STACK_VARIABLE: name,
         layout.TABLE_VARIABLE: found[outputs.TABLE],
         layout.BUCKET_VARIABLE: found[outputs.BUCKET],
-        **{spec.variable: found[outputs.queue(spec)] for spec in layout.QUEUES},
+        # A stack that has not been upgraded yet may lack a queue.
+        **{spec.variable: found[outputs.queue(spec)] for spec in layout.QUEUES if outputs.queue(spec) in found},
     }
     return Service(environment, deployed_config(name))
 

@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar
 import botocore.session
 from botocore.config import Config as ClientConfig
 
+from llmjobs import limits
 from llmjobs.aws import layout
 from llmjobs.aws.bucket import Bucket
 from llmjobs.aws.queues import Queue
@@ -19,9 +20,6 @@ from llmjobs.config import Config
 
 Part = TypeVar("Part")
 Resolver = Callable[[str, int], list[str]]
-
-# Set only in a stack that has an event bus.
-BUS_VARIABLE = "LLMJOBS_EVENT_BUS"
 
 _CLIENT_CONFIG = ClientConfig(
     connect_timeout=3,
@@ -80,7 +78,12 @@ class Service:
 
     @property
     def event_bus(self) -> str | None:
-        return self._environment.get(BUS_VARIABLE)
+        return self._environment.get(layout.BUS_VARIABLE)
+
+    @property
+    def longest_live_call(self) -> int:
+        """In seconds. It is shorter in a region where Lambda allows only 15 minutes."""
+        return int(self._environment.get(layout.LONGEST_CALL_VARIABLE, limits.LONG_CALL_SECONDS))
 
     def client(self, name: str) -> Any:
         config = _S3_CONFIG if name == "s3" else _CLIENT_CONFIG

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from aws_cdk import CfnOutput, Stack, Tags
+from aws_cdk import CfnOutput, Fn, Stack, Tags
 from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_events as events
 from aws_cdk import aws_iam as iam
@@ -17,10 +17,10 @@ from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_secretsmanager as secretsmanager
 from constructs import Construct
 
+from llmjobs import limits
 from llmjobs.aws import layout
-from llmjobs.aws.layout import JOBS, SOLO_JOBS, WEBHOOKS
+from llmjobs.aws.layout import JOBS, LONG_JOBS, SOLO_JOBS, WEBHOOKS
 from llmjobs.config import Config
-from llmjobs.service import BUS_VARIABLE
 from llmjobs.upkeep.scaler import SOLO_CONCURRENCY, WEBHOOK_CONCURRENCY
 from llmjobs_infra import grants, outputs
 from llmjobs_infra.alarms import Alarms
@@ -127,15 +127,19 @@ class LlmJobs(Construct):
             if provider.api_key_env
         ]
 
-    def _environment(self) -> Mapping[str, str]:
+    def _environment(self, regions: Regions) -> Mapping[str, str]:
         bus = self.surroundings.event_bus
+        longest = Fn.condition_if(
+            regions.commercial.logical_id, str(limits.LONG_CALL_SECONDS), str(limits.TIMEOUT_SECONDS)
+        )
         return {
             layout.STACK_VARIABLE: Stack.of(self).stack_name,
             layout.TABLE_VARIABLE: self.storage.table.table_name,
             layout.BUCKET_VARIABLE: self.storage.bucket.bucket_name,
             layout.CONFIG_VARIABLE: CONFIG_FILE,
+            layout.LONGEST_CALL_VARIABLE: longest.to_string(),
             **{spec.variable: queue.queue_url for spec, queue in self.queues.by_spec.items()},
-            **({BUS_VARIABLE: bus} if bus else {}),
+            **({layout.BUS_VARIABLE: bus} if bus else {}),
         }
 
     def _add_functions(self, code: lambda_.Code) -> None:
@@ -144,27 +148,33 @@ class LlmJobs(Construct):
             Handler,
             self,
             code=code,
-            environment=self._environment(),
+            environment=self._environment(regions),
             log_retention_days=config.stack.log_retention_days,
             surroundings=self.surroundings,
         )
         self.api = handler("api", memory_mb=config.stack.api_memory_mb, timeout_seconds=layout.API_TIMEOUT)
         self.worker = handler("worker", memory_mb=config.workers.memory_mb, timeout_seconds=layout.WORKER_TIMEOUT)
+        self.long_worker = handler(
+            "long_worker", memory_mb=config.workers.memory_mb, timeout_seconds=layout.WORKER_TIMEOUT
+        )
+        self.long_worker.lengthen(layout.LONG_WORKER_TIMEOUT, regions.commercial)
         self.webhook = handler("webhook", memory_mb=512, timeout_seconds=layout.WEBHOOK_TIMEOUT)
         self.sweeper = handler(
             "sweeper", memory_mb=config.stack.sweeper_memory_mb, timeout_seconds=layout.SWEEPER_TIMEOUT
         )
         self.scaler = handler("scaler", memory_mb=256, timeout_seconds=30)
-        self.handlers = [self.api, self.worker, self.webhook, self.sweeper, self.scaler]
+        self.workers = [self.worker, self.long_worker]
+        self.handlers = [self.api, *self.workers, self.webhook, self.sweeper, self.scaler]
 
-        for feeds_itself in (self.worker, self.webhook):
+        for feeds_itself in (*self.workers, self.webhook):
             feeds_itself.allow_loops(regions.detects_loops)
         self.mappings = {
             spec: consumer.consume(queues[spec], spec, concurrency=concurrency)
             for spec, consumer, concurrency in [
                 (JOBS, self.worker, config.workers.resting_concurrency),
                 (SOLO_JOBS, self.worker, SOLO_CONCURRENCY),
-                (WEBHOOKS, self.webhook, WEBHOOK_CONCURRENCY),
+                (LONG_JOBS, self.long_worker, config.workers.resting_concurrency),
+                (WEBHOOKS, self.webhook, min(WEBHOOK_CONCURRENCY, config.webhooks.peak_concurrency)),
             ]
         }
         self.sweeper.run_every_minute()
@@ -173,8 +183,7 @@ class LlmJobs(Construct):
             "Scaling",
             scaler=self.scaler,
             jobs=queues[JOBS],
-            worker_mapping=self.mappings[JOBS],
-            webhook_mapping=self.mappings[WEBHOOKS],
+            mappings=self.mappings,
         )
 
     def _add_monitoring(self) -> None:

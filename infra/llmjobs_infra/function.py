@@ -94,6 +94,10 @@ class Handler(Construct):
         """Lambda would otherwise drop a message near its 16th hop. A job's expiry bounds the loop instead."""
         self._resource.add_property_override("RecursiveLoop", Fn.condition_if(where.logical_id, "Allow", Aws.NO_VALUE))
 
+    def lengthen(self, timeout_seconds: int, where: CfnCondition) -> None:
+        usual = self._resource.timeout
+        self._resource.add_property_override("Timeout", Fn.condition_if(where.logical_id, timeout_seconds, usual))
+
     def _join(self, network: Network) -> None:
         self._resource.vpc_config = lambda_.CfnFunction.VpcConfigProperty(
             subnet_ids=list(network.subnets), security_group_ids=list(network.security_groups)

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 from aws_cdk import Stack
 
 from llmjobs.aws import layout
-from llmjobs.aws.layout import DEAD_JOBS, DEAD_WEBHOOKS, JOBS, SOLO_JOBS, WEBHOOKS
+from llmjobs.aws.layout import DEAD_JOBS, DEAD_WEBHOOKS, JOBS, LONG_JOBS, SOLO_JOBS, WEBHOOKS
+from llmjobs.upkeep.scaler import SCALED_QUEUES
+from llmjobs_infra.function import Handler
 
 if TYPE_CHECKING:
     from llmjobs_infra.construct import LlmJobs
@@ -22,7 +24,8 @@ def grant_all(service: "LlmJobs") -> None:
     _storage(service)
     _queues(service)
     _scaling(service)
-    _providers(service)
+    for worker in service.workers:
+        _providers(service, worker)
     _surroundings(service)
     service.sweeper.allow("sns", ["Publish"], [service.alarms.topic.topic_arn])
 
@@ -32,7 +35,7 @@ def _storage(service: "LlmJobs") -> None:
     indexes = [f"{table}/index/{index.name}" for index in layout.INDEXES]
     objects = [bucket.arn_for_objects(f"{prefix}*") for prefix in service.storage.prefixes]
 
-    for handler in (service.api, service.worker, service.sweeper):
+    for handler in (service.api, *service.workers, service.sweeper):
         handler.allow("dynamodb", READ_ROWS + WRITE_ROWS, [table])
         handler.allow("dynamodb", ["Query"], indexes)
         # Without this, S3 answers 403 for a missing object instead of 404.
@@ -40,8 +43,8 @@ def _storage(service: "LlmJobs") -> None:
     # An answer that is small enough for an event is in a row, so this function needs nothing from the bucket.
     service.webhook.allow("dynamodb", ["GetItem", "Query", "PutItem"], [table])
 
-    service.api.allow("s3", ["GetObject", *WRITE_OBJECTS], objects)
-    service.worker.allow("s3", ["GetObject", *WRITE_OBJECTS], objects)
+    for handler in (service.api, *service.workers):
+        handler.allow("s3", ["GetObject", *WRITE_OBJECTS], objects)
     service.sweeper.allow("s3", ["GetObject", "DeleteObject"], objects)
     # An answer recovered from an earlier run is written again, so that it lasts as long as its job.
     service.sweeper.allow("s3", ["PutObject"], [bucket.arn_for_objects("jobs/*")])
@@ -49,25 +52,25 @@ def _storage(service: "LlmJobs") -> None:
 
 def _queues(service: "LlmJobs") -> None:
     arns = service.queues.arns
-    for handler in (service.api, service.worker, service.sweeper):
-        handler.allow("sqs", ["SendMessage"], arns(JOBS, SOLO_JOBS, WEBHOOKS))
-    service.sweeper.allow("sqs", ["GetQueueAttributes"], arns(JOBS, SOLO_JOBS, WEBHOOKS))
+    for handler in (service.api, *service.workers, service.sweeper):
+        handler.allow("sqs", ["SendMessage"], arns(*layout.LIVE_QUEUES))
+    service.sweeper.allow("sqs", ["GetQueueAttributes"], arns(*layout.LIVE_QUEUES))
     service.worker.allow("sqs", CONSUME, arns(JOBS, SOLO_JOBS))
+    service.long_worker.allow("sqs", CONSUME, arns(LONG_JOBS))
     service.webhook.allow("sqs", ["SendMessage", *CONSUME], arns(WEBHOOKS))
     service.sweeper.allow("sqs", ["ReceiveMessage", "DeleteMessage"], arns(DEAD_JOBS, DEAD_WEBHOOKS))
 
 
 def _scaling(service: "LlmJobs") -> None:
-    mappings = [service.mappings[spec].event_source_mapping_arn for spec in (JOBS, WEBHOOKS)]
+    mappings = [service.mappings[spec].event_source_mapping_arn for spec in SCALED_QUEUES]
     service.scaler.allow("lambda", ["GetEventSourceMapping", "UpdateEventSourceMapping"], mappings)
     service.scaler.allow("lambda", ["GetAccountSettings"], ["*"])
-    service.scaler.allow("cloudwatch", ["DescribeAlarms"], ["*"])
-    service.scaler.allow("sqs", ["GetQueueAttributes"], service.queues.arns(JOBS, WEBHOOKS))
+    service.scaler.allow("sqs", ["GetQueueAttributes"], service.queues.arns(*SCALED_QUEUES))
 
 
-def _providers(service: "LlmJobs") -> None:
+def _providers(service: "LlmJobs", worker: Handler) -> None:
     if service.secrets:
-        service.worker.allow("secretsmanager", ["GetSecretValue"], [secret.attr_id for secret in service.secrets])
+        worker.allow("secretsmanager", ["GetSecretValue"], [secret.attr_id for secret in service.secrets])
     regions = sorted({each.bedrock_region for each in service.config.providers.values() if each.bedrock_region})
     if regions:
         projects = [
@@ -75,10 +78,10 @@ def _providers(service: "LlmJobs") -> None:
             for region in regions
         ]
         actions = ["CreateInference", "GetProject", "ListProjects", "ListTagsForResource"]
-        service.worker.allow("bedrock-mantle", actions, projects)
+        worker.allow("bedrock-mantle", actions, projects)
         # Bedrock subscribes the account to a third party's model at its first call, with the caller's rights.
         via_bedrock = {"StringEquals": {"aws:CalledViaLast": "bedrock-mantle.amazonaws.com"}}
-        service.worker.allow("aws-marketplace", ["Subscribe", "ViewSubscriptions"], ["*"], via_bedrock)
+        worker.allow("aws-marketplace", ["Subscribe", "ViewSubscriptions"], ["*"], via_bedrock)
 
 
 def _surroundings(service: "LlmJobs") -> None:

@@ -10,6 +10,7 @@ class Regions(Construct):
     def __init__(self, scope: Construct, name: str) -> None:
         super().__init__(scope, name)
         lacking = Fn.condition_or(*(Fn.condition_equals(Aws.REGION, region) for region in _WITHOUT_LOOP_DETECTION))
+        self.commercial = CfnCondition(self, "Commercial", expression=Fn.condition_equals(Aws.PARTITION, "aws"))
         self.detects_loops = CfnCondition(
             self,
             "DetectsLoops",

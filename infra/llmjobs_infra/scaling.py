@@ -1,5 +1,7 @@
 """The queue-depth alarm and the schedule that drive the scaler."""
 
+from collections.abc import Mapping
+
 from aws_cdk import Duration, Stack
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_lambda as lambda_
@@ -7,6 +9,7 @@ from aws_cdk import aws_sqs as sqs
 from aws_cdk.aws_cloudwatch_actions import LambdaAction
 from constructs import Construct
 
+from llmjobs.aws.layout import QueueSpec
 from llmjobs.upkeep import scaler as policy
 from llmjobs_infra.function import Handler
 
@@ -19,11 +22,9 @@ class Scaling(Construct):
         *,
         scaler: Handler,
         jobs: sqs.IQueue,
-        worker_mapping: lambda_.EventSourceMapping,
-        webhook_mapping: lambda_.EventSourceMapping,
+        mappings: Mapping[QueueSpec, lambda_.EventSourceMapping],
     ) -> None:
         super().__init__(scope, name)
-        # Spelled out, since the alarm refers to the function and so the function cannot refer to the alarm.
         self.alarm_name = f"{Stack.of(self).stack_name}-queue-depth"
         cloudwatch.Alarm(
             self,
@@ -35,7 +36,6 @@ class Scaling(Construct):
             evaluation_periods=1,
             treat_missing_data=cloudwatch.TreatMissingData.NOT_BREACHING,
         ).add_alarm_action(LambdaAction(scaler.function))
-        scaler.function.add_environment(policy.ALARM_VARIABLE, self.alarm_name)
-        scaler.function.add_environment(policy.WORKER_MAPPING_VARIABLE, worker_mapping.event_source_mapping_id)
-        scaler.function.add_environment(policy.WEBHOOK_MAPPING_VARIABLE, webhook_mapping.event_source_mapping_id)
+        for queue in policy.SCALED_QUEUES:
+            scaler.function.add_environment(policy.mapping_variable(queue), mappings[queue].event_source_mapping_id)
         scaler.run_every_minute()

@@ -3,6 +3,7 @@
 import time
 
 from llmjobs.aws import layout
+from llmjobs.config import Stack
 from llmjobs.ids import new_id
 from llmjobs.jobs.store import load_job
 from llmjobs.upkeep.sweeper import sweep
@@ -79,8 +80,8 @@ def sweeper(_):
     [seconds] = in_own_processes(cpu_to_count_a_job, [5000])
     show("CPU a job", f"{seconds * 1000:.2f} ms")
     working = (layout.SWEEPER_TIMEOUT - 10) / 60
-    rate = working * min(1, layout.SWEEPER_MEMORY_MB / MB_PER_CORE) / seconds
-    at_least(f"jobs a second on {layout.SWEEPER_MEMORY_MB} MB (modelled)", round(rate), 1000)
+    for memory, goal in ((Stack().sweeper_memory_mb, 300), (MB_PER_CORE, 1000)):
+        at_least(f"jobs a second on {memory} MB (modelled)", round(working * memory / MB_PER_CORE / seconds), goal)
 
 
 def cpu_to_count_a_job(jobs):

@@ -17,7 +17,7 @@ from tests.benchmarks.processes import cpu_seconds, peak_megabytes
 from tests.support.dev_server import DevServer
 
 # The memory that each has on AWS. One local process holds the sweeper and the webhook function.
-OURS = {"api": 1024, "worker": 512, "background": 512}
+OURS = {"api": 512, "worker": 512, "background": 512}
 STAND_INS = ("emulator", "simulator")
 
 

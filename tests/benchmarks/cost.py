@@ -8,8 +8,8 @@ from itertools import count
 
 from llmjobs import limits
 from llmjobs.aws import layout
-from llmjobs.config import Workers
-from llmjobs.upkeep.scaler import QUIET_SECONDS, ceilings
+from llmjobs.config import Stack, Workers
+from llmjobs.upkeep.scaler import Load, ceilings
 from tests.benchmarks.aws_usage import MB_PER_CORE, cpu_to_count_a_job
 from tests.benchmarks.meter import INDEX_UNITS, READ_UNITS, STORED_BYTES, WRITE_UNITS, by_name, requests_in
 from tests.benchmarks.metered import Metered, in_own_processes
@@ -34,7 +34,7 @@ STANDING = 15 * 0.30 + 11 * 0.10 + 0.40 + 3 * 0.26 + 0.10
 # What the emulator cannot show: the time that AWS takes to answer, and Lambda's own log lines for an invocation.
 REQUEST_SECONDS = 0.010
 INVOCATION_LOG_BYTES, LINE_LOG_BYTES = 400, 26
-_API_GB = 1
+_API_GB = Stack().api_memory_mb / 1024
 
 
 def cost(_):
@@ -66,8 +66,7 @@ def cost(_):
 def _steady_minute(rate):
     """The counts of one minute of evenly spaced jobs, with its sweep, under the ceiling that the scaler would set."""
     with Metered() as stack, ThreadPoolExecutor(8) as clients:
-        settled = {"current": 0, "backlog": False, "quiet_seconds": QUIET_SECONDS, "quota": 1000}
-        ceiling = ceilings(stack.config.workers, running=round(rate * CALL_SECONDS), **settled).workers
+        ceiling = ceilings(stack.config, 1000, {layout.JOBS: Load(running=round(rate * CALL_SECONDS))}).workers
         stack.provider.script(latency=CALL_SECONDS)
         stack.serve("worker", layout.JOBS, ceiling)
         started, asked, sweeps = time.monotonic(), [], []
@@ -108,7 +107,9 @@ def _bill(rate, counts, sweeper_cpu):
         return sum(amount for (whose, name), amount in counts.items() if whose == function and "." in name)
 
     api_seconds = counts["api", "cpu seconds"] / (_API_GB * 1024 / MB_PER_CORE) + requests_of("api") * REQUEST_SECONDS
-    sweeper_seconds = jobs * sweeper_cpu + requests_of("sweeper") * REQUEST_SECONDS
+    sweeper_seconds = (
+        jobs * sweeper_cpu * MB_PER_CORE / Stack().sweeper_memory_mb + requests_of("sweeper") * REQUEST_SECONDS
+    )
     sqs_requests = sum(amount for name, amount in totals.items() if name.startswith("sqs."))
     log_bytes = totals["log bytes"] + totals["log lines"] * LINE_LOG_BYTES
     dollars = {
@@ -116,7 +117,7 @@ def _bill(rate, counts, sweeper_cpu):
         + counts["worker", "invocations"] * INVOCATION,
         "gateway and api": counts["api", "invocations"] * (GATEWAY_REQUEST + INVOCATION)
         + api_seconds * _API_GB * GB_SECOND,
-        "sweeper": sweeper_seconds * layout.SWEEPER_MEMORY_MB / 1024 * GB_SECOND + INVOCATION,
+        "sweeper": sweeper_seconds * Stack().sweeper_memory_mb / 1024 * GB_SECOND + INVOCATION,
         "DynamoDB writes": (totals[WRITE_UNITS] + totals[INDEX_UNITS]) * WRITE_UNIT,
         "DynamoDB reads": totals[READ_UNITS] * READ_UNIT,
         "30 days of storage": totals[STORED_BYTES] / _GB * GB_MONTH_WITH_BACKUP,

@@ -178,11 +178,11 @@ def test_an_unreadable_dead_letter_is_listed_and_can_be_sent_again(account):
     assert account.call("POST", f"/v1/dead_letters/{letter['id']}/retry")["retried_at"]
 
 
-def test_the_scaler_follows_the_alarm(account):
-    alarm = account.outputs[outputs.SCALING_ALARM]
-    account.client("cloudwatch").set_alarm_state(AlarmName=alarm, StateValue="ALARM", StateReason="test")
+def test_the_scaler_moves_a_ceiling(account):
+    source = {"UUID": account.outputs[outputs.mapping(layout.JOBS)]}
+    account.client("lambda").update_event_source_mapping(**source, ScalingConfig={"MaximumConcurrency": 200})
 
-    assert deployment.invoke(STACK, "scaler")["workers"] == 200
+    assert deployment.invoke(STACK, "scaler")["workers"] < 200
 
 
 def test_no_other_grant_went_unused(account):

@@ -47,15 +47,14 @@ def test_the_provider_key_is_in_secrets_manager_and_nowhere_else(account):
     assert not [text for text in seen if PROVIDER_KEY in text]
 
 
-def test_the_sweeper_runs_and_the_depth_alarm_raises_the_workers_ceiling(account):
+def test_the_sweeper_runs_and_the_scaler_lowers_a_ceiling_that_nothing_needs(account):
     deployment.invoke(STACK, "sweeper")
-    alarm = account.outputs[outputs.SCALING_ALARM]
-    account.client("cloudwatch").set_alarm_state(AlarmName=alarm, StateValue="ALARM", StateReason="test")
+    lambdas, source = account.client("lambda"), {"UUID": account.outputs[outputs.mapping(layout.JOBS)]}
+    lambdas.update_event_source_mapping(**source, ScalingConfig={"MaximumConcurrency": 200})
 
     deployment.invoke(STACK, "scaler")
 
-    mapping = account.client("lambda").get_event_source_mapping(UUID=account.outputs[outputs.mapping(layout.JOBS)])
-    assert mapping["ScalingConfig"] == {"MaximumConcurrency": 200}
+    assert lambdas.get_event_source_mapping(**source)["ScalingConfig"] == {"MaximumConcurrency": 103}
 
 
 def test_an_update_keeps_jobs_api_keys_and_the_stored_provider_key(account):

@@ -7,7 +7,6 @@ from llmjobs.aws import layout
 from llmjobs.upkeep import scaler
 from tests.faults.injection import reply
 from tests.faults.job_scenarios import ended
-from tests.support import aws
 
 
 def dead_letters(world):
@@ -61,13 +60,10 @@ def tenants_keys_and_secrets(world):
 
 def scaler_meets_a_backlog(world):
     """moto has no event source mappings without Docker, so a few lines stand in for Lambda's control plane."""
-    ceilings = {"0" * 36: 20, "1" * 36: 2}
-    names = (scaler.WORKER_MAPPING_VARIABLE, scaler.WEBHOOK_MAPPING_VARIABLE)
-    environment = dict(zip(names, ceilings, strict=True)) | {scaler.ALARM_VARIABLE: "depth"}
+    ceilings = {"0" * 36: 2, "1" * 36: 2, "2" * 36: 2}
+    environment = dict(zip(map(scaler.mapping_variable, scaler.SCALED_QUEUES), ceilings, strict=True))
 
     def answer(call, perform):
-        if call.service == "cloudwatch":
-            return aws.perform("monitoring", call.request)
         if call.service != "lambda":
             return perform()
         if call.operation == "GetAccountSettings":
@@ -82,7 +78,7 @@ def scaler_meets_a_backlog(world):
         world.send(layout.JOBS, "Waiting.")
     for _ in range(12):
         world.invoke("scaler", {}, partial(scaler.reconcile, environment=environment))
-    assert list(ceilings.values()) == [200, 20]
+    assert list(ceilings.values()) == [6, 6, 20]
     world.lose_messages(layout.JOBS)
 
 

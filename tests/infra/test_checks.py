@@ -9,7 +9,7 @@ from tests.support.template import build_stack, template_file
 
 OBJECTS = "IAM5[Resource::<StorageBucket5CB7C8EA.Arn>/{}/*]"
 BEDROCK = "IAM5[Resource::arn:<AWS::Partition>:bedrock-mantle:eu-west-1:<AWS::AccountId>:project/*]"
-STORERS = ["Api", "Worker", "Sweeper"]
+STORERS = ["Api", "Worker", "LongWorker", "Sweeper"]
 ALL = [*STORERS, "Webhook", "Scaler"]
 
 # Rule: (the top-level constructs that may break it, why).
@@ -19,7 +19,7 @@ SUPPRESSED = {
     OBJECTS.format("batches"): (STORERS, "Object keys hold batch ids, which are made at run time."),
     OBJECTS.format("uploads"): (STORERS, "Object keys hold upload ids, which are made at run time."),
     OBJECTS.format("files"): (STORERS, "Object keys hold file ids, which are made at run time."),
-    BEDROCK: (["Worker"], "A header may choose the project. The account and region are fixed."),
+    BEDROCK: (["Worker", "LongWorker"], "A header may choose the project. The account and region are fixed."),
     "IAM5[Resource::*]": (ALL, "X-Ray, network interfaces, the quota and Marketplace have no resource to name."),
     "L1": (ALL, "The runtime is pinned to match the bundle, and is supported until 2029."),
     "APIG4": (["Gateway"], "The api function checks the key on every route that has data."),

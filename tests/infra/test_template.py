@@ -84,14 +84,14 @@ def test_every_event_source_hides_messages_for_longer_than_its_function_runs():
         queue, function = queues[mapping["EventSourceArn"]["Fn::GetAtt"][0]], lambdas[mapping["FunctionName"]["Ref"]]
         dead_letters = queues[queue["RedrivePolicy"]["deadLetterTargetArn"]["Fn::GetAtt"][0]]
 
-        assert queue["VisibilityTimeout"] > function["Timeout"]
+        assert queue["VisibilityTimeout"] > evaluate(function["Timeout"], {"AWS::Partition": "aws"})
         assert dead_letters["MessageRetentionPeriod"] > queue["MessageRetentionPeriod"]
         assert mapping["FunctionResponseTypes"] == ["ReportBatchItemFailures"]
         assert "MaximumBatchingWindowInSeconds" not in mapping
         name = function["Handler"].split(".")[2]
         wiring.append((name, mapping["BatchSize"], mapping["ScalingConfig"]["MaximumConcurrency"]))
 
-    assert sorted(wiring) == [("webhook", 10, 20), ("worker", 1, 2), ("worker", 10, 6)]
+    assert sorted(wiring) == [("long_worker", 10, 6), ("webhook", 10, 20), ("worker", 1, 2), ("worker", 10, 6)]
     assert functions()["worker"]["Timeout"] > limits.TIMEOUT_SECONDS
 
 
@@ -104,7 +104,7 @@ def test_just_the_functions_that_feed_their_own_queue_may_recurse():
             looping.add(name)
 
     assert looping == {name for name, each in functions().items() if "RecursiveLoop" in each}
-    assert looping == {"worker", "webhook"}
+    assert looping == {"worker", "long_worker", "webhook"}
 
 
 @pytest.mark.parametrize(
@@ -120,6 +120,14 @@ def test_loops_are_allowed_only_where_lambda_knows_the_setting(partition, region
     known = {"AWS::Partition": partition, "AWS::Region": region, "AWS::NoValue": None}
 
     assert evaluate(functions()["worker"]["RecursiveLoop"], known) == ("Allow" if allowed else None)
+
+
+@pytest.mark.parametrize(("partition", "timeout", "call"), [("aws", 1800, 1500), ("aws-us-gov", 900, 660)])
+def test_long_calls_are_offered_only_where_a_function_may_run_for_half_an_hour(partition, timeout, call):
+    known, variables = {"AWS::Partition": partition}, functions()["api"]["Environment"]["Variables"]
+
+    assert evaluate(functions()["long_worker"]["Timeout"], known) == timeout
+    assert evaluate(variables[layout.LONGEST_CALL_VARIABLE], known) == str(call)
 
 
 def evaluate(node, known):
@@ -150,14 +158,18 @@ def test_a_function_deploys_to_a_new_account_and_logs_unwrapped_lines(name):
 
 def test_a_keyed_provider_gets_an_empty_secret_that_only_the_worker_reads():
     assert list(resources("AWS::SecretsManager::Secret", TUNED).values()) == [{"Name": "other/providers/main"}]
-    assert holders("secretsmanager:GetSecretValue", TUNED) == ["worker"]
+    assert holders("secretsmanager:GetSecretValue", TUNED) == ["worker", "long_worker"]
 
 
 def test_bedrock_is_allowed_only_when_configured_and_only_in_its_region():
     assert holders("bedrock-mantle:CreateInference") == []
-    assert holders("bedrock-mantle:CreateInference", TUNED) == ["worker"]
+    assert holders("bedrock-mantle:CreateInference", TUNED) == ["worker", "long_worker"]
     assert ":bedrock-mantle:eu-west-1:" in grants("worker", TUNED)["bedrock-mantle:CreateInference"]
-    assert holders("bedrock-mantle:GetProject", TUNED) == holders("aws-marketplace:Subscribe", TUNED) == ["worker"]
+    assert (
+        holders("bedrock-mantle:GetProject", TUNED)
+        == holders("aws-marketplace:Subscribe", TUNED)
+        == ["worker", "long_worker"]
+    )
     assert statement_of("worker", "aws-marketplace:Subscribe", TUNED)["Condition"] == {
         "StringEquals": {"aws:CalledViaLast": "bedrock-mantle.amazonaws.com"}
     }
@@ -170,7 +182,6 @@ def test_no_role_may_scan_or_holds_a_wildcard_action():
         assert not [action for action in allowed if "*" in action or action == "dynamodb:Scan"]
         assert {action for action, on in allowed.items() if '"*"' in on} <= {
             "lambda:GetAccountSettings",
-            "cloudwatch:DescribeAlarms",
             "aws-marketplace:Subscribe",
             "aws-marketplace:ViewSubscriptions",
         }

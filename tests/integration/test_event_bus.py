@@ -2,7 +2,7 @@ import pytest
 
 from llmjobs import limits
 from llmjobs.aws import layout
-from llmjobs.service import BUS_VARIABLE
+from llmjobs.aws.layout import BUS_VARIABLE
 from tests.faults.injection import reply
 from tests.support.batches import CHAT, line
 from tests.support.bus import ARN, Bus

@@ -2,7 +2,7 @@
 
 import json
 
-from llmjobs.service import BUS_VARIABLE
+from llmjobs.aws.layout import BUS_VARIABLE
 from tests.faults.injection import reply
 
 ARN = "arn:aws:events:us-east-1:123456789012:event-bus/orders"

@@ -19,10 +19,11 @@ from tests.support.servers import Reply, Scripted, usual_answer
 
 API_URL = "http://127.0.0.1:8"
 PROVIDER_KEY = "sk-main-provider-key"
-LIVE_QUEUES = (layout.JOBS, layout.SOLO_JOBS, layout.WEBHOOKS)
+LIVE_QUEUES = layout.LIVE_QUEUES
 _FUNCTIONS = {
     "api": (api, layout.API_TIMEOUT),
     "worker": (worker, layout.WORKER_TIMEOUT),
+    "long_worker": (worker, layout.LONG_WORKER_TIMEOUT),
     "webhook": (webhook, layout.WEBHOOK_TIMEOUT),
     "sweeper": (sweeper, layout.SWEEPER_TIMEOUT),
 }
@@ -138,7 +139,9 @@ class World:
         """One invocation, if the queue has anything ready. Returns whether it had."""
         if not (records := self.receive(queue, most)):
             return False
-        reply = self.invoke("webhook" if queue is layout.WEBHOOKS else "worker", {"Records": records})
+        reply = self.invoke(
+            {layout.WEBHOOKS: "webhook", layout.LONG_JOBS: "long_worker"}.get(queue, "worker"), {"Records": records}
+        )
         failed = {failure["itemIdentifier"] for failure in reply["batchItemFailures"]}
         assert failed <= {record["messageId"] for record in records}, "an unknown id would fail the whole batch"
         done = {record["messageId"] for record in records} - failed

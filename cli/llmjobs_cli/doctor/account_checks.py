@@ -1,7 +1,7 @@
 """Checks that read the AWS account. They change nothing."""
 
 from llmjobs.aws import layout
-from llmjobs.upkeep.scaler import SOLO_CONCURRENCY, ceilings
+from llmjobs.upkeep.scaler import SOLO_CONCURRENCY, Load, ceilings
 from llmjobs_cli.doctor.findings import Problem, watch
 from llmjobs_cli.doctor.subject import Stack, Subject
 from llmjobs_infra import outputs
@@ -17,8 +17,9 @@ def solo_cap_command(stack: Stack) -> str:
 
 
 def concurrency(subject: Subject) -> str:
-    quota, settings = unreserved_quota(subject.stack), subject.stack.service.config.workers
-    room = ceilings(settings, current=0, backlog=True, quiet_seconds=0, quota=quota).workers
+    quota, config = unreserved_quota(subject.stack), subject.stack.service.config
+    settings = config.workers
+    room = ceilings(config, quota, {layout.JOBS: Load(waiting=settings.peak_concurrency * settings.slots)}).workers
     if room < settings.peak_concurrency:
         raise Problem(
             f"Lambda's unreserved concurrency of {quota} leaves room for {room} workers, and "
@@ -31,15 +32,16 @@ def concurrency(subject: Subject) -> str:
 
 def event_sources(subject: Subject) -> str:
     stack, troubles, caps = subject.stack, {}, []
-    for queue in (layout.JOBS, layout.SOLO_JOBS, layout.WEBHOOKS):
-        uuid = stack.outputs[outputs.mapping(queue)]
+    for queue in layout.LIVE_QUEUES:
+        if not (uuid := stack.outputs.get(outputs.mapping(queue))):
+            continue  # The stack is of an earlier release.
         mapping = stack.client("lambda").get_event_source_mapping(UUID=uuid)
         cap = mapping.get("ScalingConfig", {}).get("MaximumConcurrency")
         caps.append(f"{queue.name} {cap}")
         if mapping["State"] not in ("Enabled", "Enabling", "Updating"):
             enable = f"Run `aws lambda update-event-source-mapping --uuid {uuid} --enabled`."
             troubles[f"The event source of {queue.name} is {mapping['State'].lower()}."] = enable
-        # The scaler looks after the other two.
+        # The scaler looks after the others.
         if queue is layout.SOLO_JOBS and cap != SOLO_CONCURRENCY:
             troubles[f"The cap of {queue.name} is {cap}, not {SOLO_CONCURRENCY}."] = solo_cap_command(stack)
     if troubles:

@@ -33,12 +33,16 @@ def run_api(ready: Ready, listener: int) -> None:
 
 
 def run_worker(ready: Ready, slots: int, refill: bool) -> None:
-    from llmjobs.handlers.worker import LAST_CALL_SECONDS  # It loads openai, which the other roles do without.
+    from llmjobs.handlers import worker  # It loads openai, which the other roles do without.
 
-    capacity = Capacity(invocations=1, counted_seconds=REFILL_SECONDS) if refill else Capacity(messages=slots)
-    source = _source(layout.JOBS, Function.named("worker", REFILL_SECONDS + LAST_CALL_SECONDS).invoke, capacity)
+    def source(queue: layout.QueueSpec, last_call: int) -> EventSource:
+        capacity = Capacity(invocations=1, counted_seconds=REFILL_SECONDS) if refill else Capacity(messages=slots)
+        return _source(queue, Function.named("worker", REFILL_SECONDS + last_call).invoke, capacity)
+
+    threading.Thread(target=source(layout.LONG_JOBS, worker.LAST_LONG_CALL_SECONDS).run, daemon=True).start()
+    usual = source(layout.JOBS, worker.LAST_CALL_SECONDS)
     ready()
-    source.run()
+    usual.run()
 
 
 def run_solo_worker(ready: Ready, event: Event) -> None:

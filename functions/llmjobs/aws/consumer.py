@@ -9,6 +9,8 @@ from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any
 
+from aws_lambda_powertools.utilities.data_classes import SQSEvent, SQSRecord
+
 from llmjobs.aws.queues import Message, Queue, Received, read_message
 from llmjobs.clock import Clock
 from llmjobs.telemetry import log, log_error, tolerated
@@ -66,9 +68,9 @@ class Consumer:
         self._delete_by = 0.0
         self._given_back: set[str] = set()
 
-    def run(self, event: Mapping[str, Any], visibility_seconds: int) -> dict[str, Any]:
+    def run(self, event: dict[str, Any], visibility_seconds: int) -> dict[str, Any]:
         now = self._clock.now()
-        first = [_from_record(record, now + visibility_seconds) for record in event["Records"]]
+        first = [_from_record(record, now + visibility_seconds) for record in SQSEvent(event).records]
         self._next_receive = now + _TICK
         with ThreadPoolExecutor(max(len(first), self._refill.slots if self._refill else 0) + 1) as pool:
             self._start(pool, first)
@@ -139,6 +141,6 @@ class Consumer:
             self._queue.delete(finished)
 
 
-def _from_record(record: Mapping[str, Any], visible_at: float) -> Received:
-    receives = int(record["attributes"]["ApproximateReceiveCount"])
-    return Received(record["messageId"], record["receiptHandle"], record["body"], receives, visible_at)
+def _from_record(record: SQSRecord, visible_at: float) -> Received:
+    receives = int(record.attributes.approximate_receive_count)
+    return Received(record.message_id, record.receipt_handle, record.body, receives, visible_at)

@@ -26,10 +26,9 @@ BY_STATE = Index("by_state", "position", "S")
 INDEXES = (DUE, BY_OWNER, BY_OWNER_STATE, BY_STATE)
 
 WORKER_TIMEOUT = 900
+LONG_WORKER_TIMEOUT = 1800
 WEBHOOK_TIMEOUT = 300
 SWEEPER_TIMEOUT = 60
-# A whole core, since counting usage is bound by CPU.
-SWEEPER_MEMORY_MB = 1769
 API_TIMEOUT = 29
 MAX_RECEIVES = 10
 
@@ -53,14 +52,20 @@ DEAD_WEBHOOKS = QueueSpec("dead_webhooks", 60, 14 * limits.DAY)
 JOBS = QueueSpec("jobs", WORKER_TIMEOUT + 60, dead_letters=DEAD_JOBS)
 # For jobs suspected of killing workers: each gets an invocation to itself.
 SOLO_JOBS = QueueSpec("solo_jobs", WORKER_TIMEOUT + 60, dead_letters=DEAD_JOBS, batch_size=1)
+LONG_JOBS = QueueSpec("long_jobs", LONG_WORKER_TIMEOUT + 60, dead_letters=DEAD_JOBS)
 WEBHOOKS = QueueSpec("webhooks", WEBHOOK_TIMEOUT + 60, dead_letters=DEAD_WEBHOOKS)
-QUEUES = (DEAD_JOBS, DEAD_WEBHOOKS, JOBS, SOLO_JOBS, WEBHOOKS)
+JOB_QUEUES = (JOBS, SOLO_JOBS, LONG_JOBS)
+LIVE_QUEUES = (*JOB_QUEUES, WEBHOOKS)
+QUEUES = (DEAD_JOBS, DEAD_WEBHOOKS, *LIVE_QUEUES)
 
 STACK_VARIABLE = telemetry.STACK_VARIABLE
 TABLE_VARIABLE = "LLMJOBS_TABLE"
 BUCKET_VARIABLE = "LLMJOBS_BUCKET"
 # The path of a JSON dump of the Config. It is a file because Lambda allows only 4 KB of environment.
 CONFIG_VARIABLE = "LLMJOBS_CONFIG_FILE"
+# Set only in a stack that has an event bus.
+BUS_VARIABLE = "LLMJOBS_EVENT_BUS"
+LONGEST_CALL_VARIABLE = "LLMJOBS_LONGEST_CALL"
 RUNTIME_VARIABLES = {
     # Left alone, glibc keeps large freed blocks in a pool for each thread, and a run of documents fills a worker.
     "MALLOC_MMAP_THRESHOLD_": str(limits.MB),

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from llmjobs.aws.records import FORMAT, Key
 
 if TYPE_CHECKING:
+    from aws_lambda_powertools.utilities.data_classes import SQSRecord
     from mypy_boto3_sqs import SQSClient
 
 LONGEST_DELAY = 900
@@ -66,8 +67,8 @@ class Queue:
         self._client = client
         self.url = url
 
-    def is_source_of(self, record: dict[str, Any]) -> bool:
-        return bool(record["eventSourceARN"].rpartition(":")[2] == self.url.rpartition("/")[2])
+    def is_source_of(self, record: "SQSRecord") -> bool:
+        return record.event_source_arn.rpartition(":")[2] == self.url.rpartition("/")[2]
 
     def send(self, outgoing: Outgoing) -> None:
         self._client.send_message(QueueUrl=self.url, **outgoing.wire)

@@ -2,6 +2,8 @@ import random
 from functools import partial
 from importlib import import_module
 
+from aws_lambda_powertools.utilities.data_classes import SQSEvent
+
 from llmjobs.aws import layout
 from llmjobs.aws.consumer import Consumer, Handler, Refill
 from llmjobs.handlers.invocation import Event, entry_point
@@ -14,6 +16,7 @@ from llmjobs.upkeep.probe import Probe, take_probe
 # A random span, so that workers do not all drain together. The longest call still fits after it.
 _REFILL_SECONDS = (120, 225)
 LAST_CALL_SECONDS = layout.WORKER_TIMEOUT - _REFILL_SECONDS[1]
+LAST_LONG_CALL_SECONDS = layout.LONG_WORKER_TIMEOUT - _REFILL_SECONDS[1]
 # Hiding a message for the usual lease saves most jobs a request to change it.
 _USUAL_LEASE = 300 + LEASE_MARGIN
 
@@ -23,19 +26,20 @@ for _module in ("httpcore2", "genai_prices.data"):
 
 
 def work(service: Service, event: Event, return_by: float) -> Event:
-    solo = service.queue(layout.SOLO_JOBS)
-    alone = any(solo.is_source_of(record) for record in event["Records"])
-    settings, refill = service.config.workers, None
-    if settings.refill and not alone:
-        until = min(service.clock.now() + random.uniform(*_REFILL_SECONDS), return_by - LAST_CALL_SECONDS)
+    records = list(SQSEvent(event).records)
+    sources = (each for each in layout.JOB_QUEUES if any(map(service.queue(each).is_source_of, records)))
+    spec, settings, refill = next(sources, layout.JOBS), service.config.workers, None
+    if settings.refill and spec is not layout.SOLO_JOBS:
+        last_call = LAST_LONG_CALL_SECONDS if spec is layout.LONG_JOBS else LAST_CALL_SECONDS
+        until = min(service.clock.now() + random.uniform(*_REFILL_SECONDS), return_by - last_call)
         refill = Refill(settings.slots, until, _USUAL_LEASE, service.shared(ByteBudget).has_room)
     handlers: dict[str, Handler] = {
         name: partial(kind.step, service, return_by) for name, kind in KINDS.items() if kind.step
     }
-    queue = solo if alone else service.queue(layout.JOBS)
-    handlers[Probe.kind] = partial(take_probe, service, queue, [record["messageId"] for record in event["Records"]])
+    queue = service.queue(spec)
+    handlers[Probe.kind] = partial(take_probe, service, queue, [record.message_id for record in records])
     consumer = Consumer(queue, service.clock, handlers, refill)
-    return consumer.run(event, layout.JOBS.visibility_seconds)
+    return consumer.run(event, spec.visibility_seconds)
 
 
 handler = entry_point(work)

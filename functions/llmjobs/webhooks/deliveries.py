@@ -66,6 +66,11 @@ class Delivery(Scheduled):
         return id_floor("dlv", self.created_at) + digest(*self.key)[:16]
 
     @property
+    def format(self) -> int:
+        # The first release would take the bus for a deleted endpoint, and give up.
+        return 2 if self.endpoint == BUS else 1
+
+    @property
     def event_id(self) -> str:
         return "evt_" + digest(self.source, str(self.sequence), self.type)[:32]
 
