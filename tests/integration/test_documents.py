@@ -160,6 +160,17 @@ def test_a_scan_falls_back_to_a_provider_that_takes_pdfs(world):
     assert (world.provider.requests, sent(world.backup)[0]["type"]) == ([], "file")
 
 
+def test_a_form_whose_pages_are_only_a_cover_goes_whole_with_a_note_or_not_at_all(world):
+    world.configure(main={"documents": "text"})
+    form = upload(world, pdf("Please wait...", form="/XFA 4 0 R", catalog="/NeedsRendering true"))
+
+    alone, backed = world.finish(payload=asking(form)), world.finish(payload=asking(form, model="smart"))
+
+    assert (alone["error"]["code"], world.provider.requests) == ("document_has_no_text", [])
+    assert sent(world.backup)[0]["type"] == "file"
+    assert backed["notes"][0].startswith("a.pdf was sent whole: it is a dynamic XFA form")
+
+
 @pytest.mark.parametrize("fate", ["deleted at once", "deleted", "expired"])
 def test_a_file_that_goes_while_its_job_waits_fails_the_job_with_the_cause(world, fate):
     file = upload(world, b"Text.", "a.txt", **{"expires_after[seconds]": "3600"})

@@ -13,11 +13,11 @@ def _read(task: str, content: bytes, found: dict[str, object]) -> None:
 
         text, notes = read_docx(content)
     else:
-        from llmjobs.documents.pdf import count_pages, read_pdf
+        from llmjobs.documents.pdf import count_pages, notes_if_sent_whole, read_pdf
 
         found["pages"] = count_pages(content)
         if task == "pages":
-            found["media_type"] = "application/pdf"
+            found.update(media_type="application/pdf", notes=notes_if_sent_whole(content))
             return
         text, notes = read_pdf(content)
     check_length(len(text.encode()))

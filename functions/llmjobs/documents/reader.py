@@ -53,6 +53,10 @@ class Source:
     def describe(self, words: str) -> str:
         return f"{self.name[:_NAME_CHARS]} {words}"
 
+    def notes(self, reading: Reading) -> list[str]:
+        how = "was sent whole" if reading.text is None else "was read as text"
+        return [self.describe(f"{how}: {note}") for note in reading.notes]
+
 
 @dataclass(frozen=True)
 class Document(Source):

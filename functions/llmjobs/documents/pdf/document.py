@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from typing import NamedTuple
 
 import pypdfium2
 from pypdfium2 import raw
@@ -16,22 +17,35 @@ _LISTED_PAGES = 10
 _COVER_CHARS = 1000
 
 
+class _Cover(NamedTuple):
+    kind: str
+    remedy: str
+
+
+_XFA = _Cover("a dynamic XFA form", "Print it to PDF from Adobe Reader.")
+_PORTFOLIO = _Cover("a portfolio", "Attach the files that are inside it.")
+
+
 def count_pages(content: bytes) -> int:
     return len(_open(content))
 
 
+def notes_if_sent_whole(content: bytes) -> list[str]:
+    cover = _stands_in_for(_open(content), content)
+    return [f"it is {cover.kind}, so the provider may see only its cover page. {cover.remedy}"] if cover else []
+
+
 def read_pdf(content: bytes) -> tuple[str, list[str]]:
     """The text, and notes on what it lacks."""
+    # Reading a page may flatten it, so this look takes a copy of its own.
+    if cover := _stands_in_for(_open(content), content):
+        raise Unreadable(f"is {cover.kind}, whose content is not in its pages. {cover.remedy}", NO_TEXT)
     document = _open(content)
     document.init_forms()
     pages, size = [], 0
     for index in range(len(document)):
-        try:
-            pages.append(read_page(document, index))
-        except pypdfium2.PdfiumError:
-            raise Unreadable(f"{_DAMAGED} Page {index + 1} cannot be read.") from None
+        pages.append(_read(document, index))
         check_length(size := size + len(pages[-1].text))
-    _refuse_a_cover(document, content, pages)
     _refuse_if_mostly_lost(pages)
     text = "\n\n".join(f"[Page {number}]\n{page.text}" for number, page in enumerate(pages, 1))
     return text, _notes(pages, has_files=document.count_attachments() > 0)
@@ -50,17 +64,27 @@ def _open(content: bytes) -> pypdfium2.PdfDocument:
         raise Unreadable(_DAMAGED) from None
 
 
-def _refuse_a_cover(document: pypdfium2.PdfDocument, content: bytes, pages: list[Page]) -> None:
-    """Some PDFs have only a page that stands in for their content."""
-    is_cover = len(pages) == 1 and len(pages[0].text) < _COVER_CHARS and not pages[0].has_fields
+def _stands_in_for(document: pypdfium2.PdfDocument, content: bytes) -> _Cover | None:
+    """Some PDFs have only a cover page, in the place of their content."""
     form = document.get_formtype()
-    if form == raw.FORMTYPE_XFA_FULL or (form == raw.FORMTYPE_XFA_FOREGROUND and is_cover):
-        reason = "is a dynamic XFA form, whose content is not in its pages. Print it to PDF from Adobe Reader."
-        raise Unreadable(reason, NO_TEXT)
+    if form == raw.FORMTYPE_XFA_FULL:
+        return _XFA
     names = [document.get_attachment(index).get_name().lower() for index in range(document.count_attachments())]
     holds_documents = any(name.endswith((".pdf", ".docx", ".doc")) for name in names)
-    if names and is_cover and (holds_documents or re.search(rb"/Collection\b", content)):
-        raise Unreadable("is a portfolio: a cover page with files inside it. Attach those files themselves.", NO_TEXT)
+    is_portfolio = names and (holds_documents or re.search(rb"/Collection\b", content))
+    if len(document) != 1 or not (is_portfolio or form == raw.FORMTYPE_XFA_FOREGROUND):
+        return None
+    page = _read(document, 0)
+    if page.has_fields or len(page.text) > _COVER_CHARS:
+        return None
+    return _PORTFOLIO if is_portfolio else _XFA
+
+
+def _read(document: pypdfium2.PdfDocument, index: int) -> Page:
+    try:
+        return read_page(document, index)
+    except pypdfium2.PdfiumError:
+        raise Unreadable(f"{_DAMAGED} Page {index + 1} cannot be read.") from None
 
 
 def _refuse_if_mostly_lost(pages: list[Page]) -> None:

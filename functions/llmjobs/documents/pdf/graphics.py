@@ -37,7 +37,7 @@ class Paint(NamedTuple):
 class Graphics:
     def __init__(self, page: pypdfium2.PdfPage, turn: Matrix) -> None:
         self.pictures: list[Box] = []
-        self.largest_picture_pixels = 0
+        self.picture_pixels = 0
         self.curve_segments = 0
         self.shapes: ByHeight[Shape] = ByHeight()
         # The ruled lines that run across, and those that run down.
@@ -79,7 +79,7 @@ class Graphics:
             if kind == raw.FPDF_PAGEOBJ_IMAGE:
                 width, height = self._whole_numbers[:2]
                 raw.FPDFImageObj_GetImagePixelSize(item, width, height)
-                self.largest_picture_pixels = max(self.largest_picture_pixels, width.value * height.value)
+                self.picture_pixels += width.value * height.value
                 self.pictures.append(box)
 
     def _add_path(self, path: Any, box: Box, outer: Matrix) -> None:

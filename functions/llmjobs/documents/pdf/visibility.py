@@ -14,8 +14,8 @@ from llmjobs.documents.pdf.spans import Span, TextLayer
 # Of 255.
 _LEAST_CONTRAST = 12
 _RENDERED_PIXELS = 2_000_000
-# A larger picture might not fit in the parser's memory once it is unpacked.
-_PICTURE_PIXELS = 16_000_000
+# More might not fit in the parser's memory once they are unpacked.
+_PICTURE_PIXELS = 6_000_000
 
 
 def is_plain(greys: bytes) -> bool:
@@ -48,7 +48,7 @@ class Visibility:
     def __init__(self, page: pypdfium2.PdfPage, layer: TextLayer, graphics: Graphics) -> None:
         self._page, self._layer, self._graphics = page, layer, graphics
         self.area = layer.turn.box(*page.get_bbox())
-        self.can_render = graphics.largest_picture_pixels <= _PICTURE_PIXELS
+        self.can_render = graphics.picture_pixels <= _PICTURE_PIXELS
         self.found_hidden = False
 
     @cached_property
