@@ -74,7 +74,7 @@ def _measure(service: Service, job: Job, payload: dict[str, Any], mode: Mode) ->
     own = estimate_tokens(payload)
     load = _Load(tokens=own.likely, least_tokens=own.least)
     for document, reading in readings(service, job, payload, mode, service.clock.now() + _WAIT_SECONDS):
-        load.notes += [document.describe(f"was read as text: {note}") for note in reading.notes]
+        load.notes += document.notes(reading)
         if reading.text is None:
             load.size += document.size * 4 // 3
             load.tokens += reading.pages * _TOKENS_PER_PAGE
