@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from llmjobs import limits
 from llmjobs.config import Provider
 from llmjobs.protocols.failures import judge_failure
 from llmjobs.protocols.remote.background import can_run_in_background, in_background
@@ -55,6 +56,15 @@ def test_a_cancel_that_comes_too_late_gives_the_answer(world, api):
     world.clock.advance(3 * HOUR)
 
     assert status_of(api.cancel(late)) == "completed"
+
+
+def test_an_answer_too_large_to_hold_ends_the_call_as_it_would_a_live_one(world, simulated, api, monkeypatch):
+    simulated.tell(words=1000)
+    response_id = pending(send(world, in_background(BODY)))
+    world.clock.advance(3 * HOUR)
+    monkeypatch.setattr(limits, "ANSWER_BYTES", 5000)
+
+    assert api.get(response_id).broke == "too_large"
 
 
 def test_a_failed_poll_is_told_from_an_answer_that_is_no_longer_kept(world, simulated, api):

@@ -269,3 +269,17 @@ def test_results_are_never_whole_in_memory(world, provider, api):
 
     assert count == 300
     assert peak < 5 * limits.MB
+
+
+@only_openai
+def test_a_huge_error_is_not_read_to_its_end(provider, api):
+    api.check()
+    provider.play(Reply(b"x" * 30 * limits.MB, 503))
+
+    tracemalloc.start()
+    trouble = trouble_of(api.get, "batch_1")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+
+    assert trouble is Trouble.TRANSIENT
+    assert peak < 15 * limits.MB

@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import AsyncIterator
 from concurrent.futures import Future
 from contextlib import suppress
-from contextvars import ContextVar
 
 import httpx2
 import openai
@@ -39,7 +38,6 @@ _JUST_ANSWERED_SECONDS = 1
 # An error's status says most of it, so its body is read only this far.
 ERROR_BODY_SECONDS = 2.0
 _ERROR_BODY_BYTES = 64 * limits.KB
-_reads_errors_itself = ContextVar("reads_errors_itself", default=False)
 
 
 class Transport:
@@ -68,7 +66,7 @@ class Transport:
         event_loop.start(turn()).result()
 
     def client(self, provider: str, key: str | None) -> openai.AsyncOpenAI:
-        """It sends the headers of the provider's protocol, and raises for an error's status as the SDK does."""
+        """It sends the headers of the provider's protocol, and never raises for a status: see `status_of`."""
         with self._lock:
             if (provider, key) not in self._clients:
                 self._clients[provider, key] = _connect(self._providers[provider], key)
@@ -81,7 +79,6 @@ class Transport:
         path, wire = protocol.path(endpoint, settings), protocol.wire_formats[endpoint]
 
         async def call() -> None:
-            _reads_errors_itself.set(True)
             try:
                 await _call(client, path, body, wire, reply, self._memory)
             except asyncio.CancelledError:
@@ -123,8 +120,16 @@ def _connect(provider: Provider, key: str | None) -> openai.AsyncOpenAI:
 
 async def _leave_unread(response: httpx2.Response) -> None:
     """The SDK would read an error's body whole, however large or slow. So it is told that the call went well."""
-    if _reads_errors_itself.get():
-        response.extensions["real_status"], response.status_code = response.status_code, 200
+    response.extensions["real_status"], response.status_code = response.status_code, 200
+
+
+def status_of(response: httpx2.Response) -> int:
+    return int(response.extensions["real_status"])
+
+
+async def read_error(parts: AsyncIterator[bytes], reply: Reply) -> None:
+    async with asyncio.timeout(ERROR_BODY_SECONDS):
+        await _read_whole(parts, reply, _ERROR_BODY_BYTES)
 
 
 async def _call(
@@ -136,12 +141,11 @@ async def _call(
         never_sent = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
         reply.broke = "unreachable" if never_sent else "cut"
         return
-    reply.status, reply.headers = response.extensions["real_status"], response.headers
+    reply.status, reply.headers = status_of(response), response.headers
     parts = memory.paced(response.aiter_bytes(), reply)
     try:
-        if response.extensions["real_status"] >= 300:
-            async with asyncio.timeout(ERROR_BODY_SECONDS):
-                await _read_whole(parts, reply, _ERROR_BODY_BYTES)
+        if status_of(response) >= 300:
+            await read_error(parts, reply)
         elif wire.assembler and response.headers.get("content-type", "").lower().startswith("text/event-stream"):
             await _read_events(response.request, parts, wire.assembler(), reply)
         else:

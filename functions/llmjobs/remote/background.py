@@ -5,7 +5,7 @@ from llmjobs.protocols.remote.background import pending_id, response_path
 from llmjobs.protocols.remote.batch_format import Call
 from llmjobs.protocols.remote.refusals import RemoteError, Trouble
 from llmjobs.providers.replies import Reply
-from llmjobs.remote.connection import Connection, parsed, unreadable
+from llmjobs.remote.connection import TOO_LARGE, Connection, parsed, unreadable
 from llmjobs.service import Service
 
 
@@ -45,7 +45,12 @@ class BackgroundApi:
                 raise
 
     def _ending(self, call: Call) -> Reply | None:
-        content = self._connection.read(call)
+        try:
+            content = self._connection.read(call)
+        except RemoteError as error:
+            if error.outcome.code == TOO_LARGE:
+                return Reply(status=200, broke="too_large")
+            raise
         response = parsed(content)
         if not dig(response, "status"):
             raise unreadable()

@@ -14,12 +14,14 @@ from llmjobs.protocols.failures import judge_failure
 from llmjobs.protocols.remote.batch_format import Call, Envelope
 from llmjobs.protocols.remote.refusals import RemoteError, Trouble, trouble_in_following
 from llmjobs.providers.keys import provider_key
-from llmjobs.providers.transport import Transport
+from llmjobs.providers.replies import Reply
+from llmjobs.providers.transport import Transport, read_error, status_of
 from llmjobs.service import Service
 
 Result = TypeVar("Result")
 Classify = Callable[[Outcome], Trouble]
 
+TOO_LARGE = "reply_too_large"
 REQUEST_SECONDS = 30
 UPLOAD_SECONDS = 180
 _CHUNK_BYTES = 256 * limits.KB
@@ -60,7 +62,7 @@ class Connection:
         # From the byte before, since a range that starts at the very end is refused.
         headers = {"Range": f"bytes={start - 1}-", "Accept-Encoding": "identity"} if start else {}
         response = self._open(Call("GET", path), trouble_in_following, dict, headers | {"Accept": "*/*"})
-        skip = min(start, 1) if response.status_code == 206 else start
+        skip = min(start, 1) if status_of(response) == 206 else start
         with closing(_chunks(response)) as chunks:
             for chunk in chunks:
                 if len(chunk) > skip:
@@ -75,41 +77,39 @@ class Connection:
         headers: dict[str, str] | None = None,
         seconds: float = REQUEST_SECONDS,
     ) -> httpx2.Response:
-        options: openai.RequestOptions = {"headers": headers or {}, "params": call.query or {}}
-
-        def send(key: str | None) -> httpx2.Response:
-            client = self._service.shared(Transport).client(self._provider, key)
-            request: Any = {"GET": client.get, "POST": client.post, "DELETE": client.delete}[call.method]
-            arguments = (
-                {} if call.method == "DELETE" else {"stream": True} | (content() if call.method == "POST" else {})
-            )
-            response: httpx2.Response = _wait(
-                request(call.path, cast_to=httpx2.Response, options=options, **arguments), seconds
-            )
+        key = self._key(classify)
+        client = self._service.shared(Transport).client(self._provider, key)
+        request: Any = {"GET": client.get, "POST": client.post, "DELETE": client.delete}[call.method]
+        arguments = content() if call.method == "POST" else {}
+        if call.method != "DELETE":
+            arguments["stream"] = True
+        options = {"headers": headers or {}, "params": call.query or {}}
+        sent = request(call.path, cast_to=httpx2.Response, options=options, **arguments)
+        response: httpx2.Response = _wait(sent, seconds)
+        if status_of(response) < 300:
             return response
+        outcome = self._judge(response, call)
+        # The key may have been replaced since it was read.
+        if outcome.status_code == 401 and self._key(classify, since=self._service.clock.now()) != key:
+            return self._open(call, classify, content, headers, seconds)
+        raise RemoteError(classify(outcome), outcome)
 
+    def _key(self, classify: Classify, since: float = 0) -> str | None:
         try:
-            key = provider_key(self._service, self._provider)
-            try:
-                return send(key)
-            except openai.AuthenticationError:
-                # The key may have been replaced since it was read.
-                if (newer := provider_key(self._service, self._provider, since=self._service.clock.now())) == key:
-                    raise
-                return send(newer)
+            return provider_key(self._service, self._provider, since=since)
         except CannotCall as error:
             raise RemoteError(classify(error.outcome), error.outcome) from None
-        except openai.APIStatusError as error:
-            outcome = self._judge(error.response, call)
-            raise RemoteError(classify(outcome), outcome) from None
 
     def _judge(self, response: httpx2.Response, call: Call) -> Outcome:
-        body: Any = ""
-        with suppress(httpx2.ResponseNotRead, ValueError):
-            body = response.text
+        reply = Reply()
+        with suppress(RemoteError):  # Without all of the body, the status still says most of it.
+            _wait(read_error(response.aiter_bytes(), reply), REQUEST_SECONDS)
+        event_loop.start(response.aclose()).result()
+        body: Any = reply.content.decode(errors="replace")
+        with suppress(ValueError):
             body = jsontext.parse_lenient(body)
         now = self._service.clock.now()
-        return judge_failure(response.status_code, response.headers, body, endpoint=call.path, now=now)
+        return judge_failure(status_of(response), response.headers, body, endpoint=call.path, now=now)
 
 
 def parsed(content: bytes) -> Any:
@@ -130,8 +130,8 @@ def _whole(response: httpx2.Response) -> bytes:
             content += chunk
             if len(content) > limits.ANSWER_BYTES:
                 message = f"The provider's reply has over {limits.ANSWER_BYTES // limits.MB} MB."
-                outcome = Outcome(verdict=Verdict.UNUSABLE, code="answer_too_large", message=message)
-                raise RemoteError(Trouble.GONE, outcome)
+                outcome = Outcome(verdict=Verdict.UNUSABLE, code=TOO_LARGE, message=message)
+                raise RemoteError(Trouble.UNKNOWN, outcome)
         return bytes(content)
 
     try:
