@@ -18,6 +18,7 @@ from tests.faults import (
     job_scenarios,
     openai_scenarios,
     operator_scenarios,
+    pacing_scenarios,
 )
 from tests.faults.faulty_world import FaultyWorld
 from tests.faults.injection import HTTP, Fault, Plan
@@ -30,6 +31,7 @@ SCENARIOS = [
     *batch_scenarios.ALL,
     *document_scenarios.ALL,
     *account_scenarios.ALL,
+    *pacing_scenarios.ALL,
 ]
 
 
