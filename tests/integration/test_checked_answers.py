@@ -205,3 +205,38 @@ def test_a_schema_that_takes_for_ever_fails_only_its_own_job(world, monkeypatch)
     )
 
     assert "could not be checked" in job["error"]["message"]
+
+
+def test_a_response_that_is_incomplete_for_another_reason_says_which(world):
+    details = {"reason": "reasoning_deadline_exceeded"}
+    world.provider.default = response("The fee", "incomplete", incomplete_details=details)
+
+    job = world.finish(endpoint="/v1/responses")
+
+    seen = world.api.get(f"/v1/responses/{job['id'].replace('job_', 'resp_')}").json()
+    assert (job["error"]["code"], job["finish_reason"]) == ("invalid_output", "reasoning_deadline_exceeded")
+    assert (seen["status"], seen["incomplete_details"], len(job["attempts"])) == ("incomplete", details, 1)
+
+
+@pytest.mark.parametrize("store", [None, False])
+def test_reasoning_is_carried_into_the_next_turn_though_the_caller_did_not_ask_for_it(world, store):
+    def thinks(request):
+        sealed = {"encrypted_content": "c2VhbGVk"} if request.json.get("include") else {}
+        call = {"type": "function_call", "id": "fc_1", "call_id": "call_1", "name": "fee", "arguments": "{}"}
+        return response(output=[{"type": "reasoning", "id": "rs_1", "summary": []} | sealed, call])
+
+    world.provider.play(thinks)
+    asked = {"model": "gpt-5" if store is False else "m", "input": "Fee?", "store": store}
+    first = world.finish(endpoint="/v1/responses", payload=asked)
+
+    world.finish(endpoint="/v1/responses", payload=asked | {"previous_response_id": first["id"]})
+
+    assert world.provider.requests[1].json["input"][1:3] == first["result"]["output"]
+
+
+def test_a_strict_tool_whose_schema_is_faulty_is_refused(world):
+    tools = [{"type": "function", "function": {"name": "f", "strict": True, "parameters": {"type": "text"}}}]
+
+    reply = world.api.post("/v1/jobs", json={"payload": asking_for() | {"tools": tools}})
+
+    assert reply.json()["error"]["param"] == "payload.tools.0.function.parameters"

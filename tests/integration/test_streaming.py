@@ -206,3 +206,41 @@ def test_the_text_outlives_its_chunks_and_a_long_one_comes_in_pages(world):
         pages.append(read(world, job_id, pages[-1]["data"][-1]["sequence"]))
 
     assert (len(pages) > 1, "".join(map(text_of, pages))) == (True, "a" * 100 + "b" * 600_000)
+
+
+def test_tagged_reasoning_is_not_streamed_as_text(world):
+    job_id, seen = world.submit(stream=True), []
+    peek = once_written(world, lambda: seen.append(read(world, job_id)))
+    world.provider.play(Parts([delta("<thi"), delta("nk>4?</think>\n9"), peek, *streamed("00").parts]))
+
+    world.drain()
+
+    rest = read(world, job_id, seen[0]["data"][-1]["sequence"])
+    assert (text_of(seen[0]), text_of(rest), rest["reset"]) == ("9", "00", False)
+
+
+def test_text_that_turns_out_to_be_reasoning_is_taken_back(world):
+    job_id, seen = world.submit(stream=True), []
+    peek = once_written(world, lambda: seen.append(read(world, job_id)))
+    world.provider.play(Parts([delta("Is it 4?"), peek, *streamed("</think>", "900").parts]))
+
+    world.drain()
+
+    later = read(world, job_id, seen[0]["data"][-1]["sequence"])
+    last = read(world, job_id, later["data"][-1]["sequence"])
+    assert (text_of(later), later["reset"], text_of(read(world, job_id))) == ("900", True, "900")
+    assert (last["data"], last["reset"], last["done"]) == ([], False, True)
+
+
+def test_a_stream_with_no_finish_reason_is_whole_if_its_usage_and_its_end_came(world):
+    world.provider.play(Parts([delta("Five."), event({"choices": [], "usage": USAGE}), event("[DONE]")]))
+
+    assert world.finish(stream=True, max_attempts=1)["output_text"] == "Five."
+
+
+def test_streamed_items_stand_in_for_an_output_that_the_last_event_leaves_out(world):
+    [item] = response("Five.").body["output"]
+    done = event({"type": "response.output_item.done", "output_index": 0, "item": item})
+    world.provider.play(Parts([done, event({"type": "response.completed", "response": response(output=[]).body})]))
+
+    assert world.finish(endpoint="/v1/responses", stream=True, max_attempts=1)["result"] == response("Five.").body
