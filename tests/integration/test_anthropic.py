@@ -43,7 +43,10 @@ def test_a_chat_job_is_translated_both_ways(world, claude):
 
 
 def test_a_messages_job_passes_through(world, claude):
-    payload = ASK | {"max_tokens": 9, "system": [{"type": "text", "text": "Hi", "cache_control": {"type": "ephemeral"}}]}
+    payload = ASK | {
+        "max_tokens": 9,
+        "system": [{"type": "text", "text": "Hi", "cache_control": {"type": "ephemeral"}}],
+    }
 
     job = world.finish(endpoint="/v1/messages", payload=payload, client=world.member("acme"))
 
@@ -120,7 +123,8 @@ def test_what_cannot_be_translated_goes_to_a_target_that_takes_it_or_is_refused_
 
 
 @pytest.mark.parametrize(
-    ("protocol", "endpoint"), [("openai", "/v1/messages"), ("anthropic", "/v1/responses"), ("anthropic", "/v1/embeddings")]
+    ("protocol", "endpoint"),
+    [("openai", "/v1/messages"), ("anthropic", "/v1/responses"), ("anthropic", "/v1/embeddings")],
 )
 def test_an_endpoint_of_the_other_protocol_is_refused_at_submit(world, protocol, endpoint):
     world.configure(main={"protocol": protocol})

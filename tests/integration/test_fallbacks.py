@@ -77,7 +77,8 @@ def test_a_document_that_one_target_cuts_goes_to_the_next(world):
 
 
 @pytest.mark.parametrize(
-    "fields", [{"input": "Срок договора составляет пять лет. " * 3000}, {"input": "Fee. " * 7500, "max_output_tokens": 29_000}]
+    "fields",
+    [{"input": "Срок договора составляет пять лет. " * 3000}, {"input": "Fee. " * 7500, "max_output_tokens": 29_000}],
 )
 def test_a_job_that_may_fit_the_token_limit_is_tried(world, fields):
     world.configure(main={"tokens_per_minute": 30_000})

@@ -38,6 +38,7 @@ class Parts:
     content_type: str = "text/event-stream"
     # Drop the connection instead of ending the body.
     cut: bool = False
+    status: int = 200
 
 
 @dataclass(frozen=True)
@@ -161,7 +162,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def _send_parts(self, reply):
-        self._begin(200, {"content-type": reply.content_type, "transfer-encoding": "chunked"})
+        self._begin(reply.status, {"content-type": reply.content_type, "transfer-encoding": "chunked"})
         for part in reply.parts:
             if callable(part):
                 part()

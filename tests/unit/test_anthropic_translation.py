@@ -161,7 +161,10 @@ def test_sampling_settings_are_left_out_with_a_note_where_claude_refuses_them(en
         ({"messages": [{"role": "user", "content": [{"type": "input_audio"}]}]}, "messages.0.content.0.type"),
         ({"messages": [ASK | {"name": "ann"}]}, "messages.0.name"),
         ({"messages": [ASK, {"role": "assistant", "content": "{"}]}, "messages"),
-        ({"messages": [{"role": "assistant", "tool_calls": [call("a", "{")]}]}, "messages.0.tool_calls.0.function.arguments"),
+        (
+            {"messages": [{"role": "assistant", "tool_calls": [call("a", "{")]}]},
+            "messages.0.tool_calls.0.function.arguments",
+        ),
         ({"messages": ["Fee?"]}, "messages"),
     ],
 )
