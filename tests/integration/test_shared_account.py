@@ -17,7 +17,7 @@ def refusal(client, payload, **fields):
 
 
 def allow(world, *models):
-    assert world.api.patch("/v1/tenants/acme", json={"allowed_models": list(models)}).status_code == 200
+    assert world.api.post("/v1/tenants/acme", json={"allowed_models": list(models)}).status_code == 200
     world.services.clear()
 
 
@@ -118,7 +118,7 @@ def test_a_members_own_words_are_never_taken_for_references(world, acme):
         error(429, f"Rate limit reached for {ACCOUNT}.", {"retry-after": "60"}),
         error(429, f"Request too large for m in {ACCOUNT}"),
         error(400, f"Your organization {ACCOUNT} must be verified."),
-        error(404, "Northwind7 does not have access to m."),
+        error(404, "Northwind7 does not have access to model m."),
     ],
     ids=["until it expires", "too large", "a 400", "no access"],
 )

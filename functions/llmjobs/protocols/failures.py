@@ -80,6 +80,11 @@ def error_in(body: Any) -> dict[str, Any] | None:
     return body if "error" in (body.get("object"), body.get("type")) else None
 
 
+def error_in_answer(body: Any) -> dict[str, Any] | None:
+    """OpenRouter puts an error that came in mid-answer into the choice."""
+    return error_in(body) or next(filter(None, map(error_in, objects(dig(body, "choices")))), None)
+
+
 def parsed_or_text(content: bytes | bytearray) -> Any:
     """A reply's JSON; else its text, unless that is a web page."""
     text = content.decode("utf-8-sig", "replace")

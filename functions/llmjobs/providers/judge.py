@@ -13,7 +13,7 @@ from llmjobs.jsontext import dig
 from llmjobs.outcome import UNAVAILABLE, Outcome, Verdict
 from llmjobs.protocols import format_of, protocol_of
 from llmjobs.protocols.checks import Fault, could_be_cut, cut_prompt, fault_against, fault_in
-from llmjobs.protocols.failures import error_in, parsed_or_text
+from llmjobs.protocols.failures import error_in_answer, parsed_or_text
 from llmjobs.protocols.interface import Ending
 from llmjobs.protocols.usage import usage_in
 from llmjobs.providers.replies import Reply
@@ -47,7 +47,7 @@ def _read(reply: Reply, provider: Provider, endpoint: str, now: float) -> tuple[
     body = stream.body() if stream else parsed_or_text(reply.content)
     usage = usage_in(body)
     choices = protocol.wire_formats[endpoint].choices(body)
-    error = (stream and stream.error) or error_in(body) or error_in(dig(body, "choices", 0))
+    error = (stream and stream.error) or error_in_answer(body)
     if error or any(choice.ending is Ending.FAILED for choice in choices):
         said = {"error": error or "The model failed."}
         outcome = protocol.refusal(200, reply.headers, said, endpoint=endpoint, now=now)
