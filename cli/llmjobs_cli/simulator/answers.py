@@ -116,10 +116,22 @@ def _prose_answer(prompt: str, words: int) -> str:
     return text + " simulated" * (words - len(text.split()))
 
 
+def _json_asked_in_words(request: Json) -> str | None:
+    """Claude has no JSON mode, so it is asked at the end of the system prompt, with any schema on the last line."""
+    system = request.get("system")
+    said = str(system[-1].get("text")) if system and isinstance(system, list) and isinstance(system[-1], dict) else ""
+    if not re.search(r"^Reply with .*JSON", said, re.MULTILINE):
+        return None
+    try:
+        return json.dumps(example_of(json.loads(said.rpartition("\n")[2])))
+    except ValueError:
+        return json.dumps({"simulated": True})
+
+
 def _json_answer(request: Json) -> str | None:
     output = request.get("text") or request.get("output_config") or {}
     wanted = request.get("response_format") or output.get("format") or {}
     if wanted.get("type") not in ("json_object", "json_schema"):
-        return None
+        return _json_asked_in_words(request)
     schema = (wanted.get("json_schema") or wanted).get("schema")
     return json.dumps(example_of(schema) if schema else {"simulated": True})

@@ -9,7 +9,6 @@ from typing import Any
 
 from llmjobs import jsontext, limits
 from llmjobs.config import Provider
-from llmjobs.jsontext import dig
 from llmjobs.outcome import UNAVAILABLE, Outcome, Verdict
 from llmjobs.protocols import format_of, protocol_of
 from llmjobs.protocols.checks import Fault, could_be_cut, cut_prompt, fault_against, fault_in
