@@ -6,7 +6,7 @@ import pytest
 from tests.support.servers import Parts, Reply, error, event
 from tests.support.simulated import simulate
 
-FEE = {"type": "object", "properties": {"fee": {"type": "integer", "minimum": 1}}, "required": ["fee"]}
+FEE = {"type": "object", "properties": {"fee": {"type": "integer", "maximum": 99}}, "required": ["fee"]}
 ASK = {"model": "m", "messages": [{"role": "user", "content": "Fee?"}]}
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(40)
 
@@ -70,11 +70,11 @@ def test_the_simulator_takes_what_is_sent(world, stream):
 
 
 def test_the_answer_is_held_to_the_schema_as_it_was_written(world, claude):
-    claude.play(message('{"fee": 0}'), message('{"fee": 5}'))
+    claude.play(message('{"fee": 100}'), message('{"fee": 5}'))
 
     job = world.finish(payload=ASK | {"response_format": {"type": "json_schema", "json_schema": {"schema": FEE}}})
 
-    assert "minimum" not in claude.requests[0].json["output_config"]["format"]["schema"]["properties"]["fee"]
+    assert "maximum" not in claude.requests[0].json["output_config"]["format"]["schema"]["properties"]["fee"]
     assert (job["output_json"], outcomes(job)[0]) == ({"fee": 5}, ("main", "invalid_output"))
 
 

@@ -27,7 +27,7 @@ class Reply:
     stream: Assembler | None = None
     broke: Literal["unreachable", "cut", "timeout", "too_large"] | None = None
     events: int = 0
-    # Of an event whose end has not come yet.
+    # Of an event whose end has not come yet, or of the last one.
     unparsed_bytes: int = 0
     is_arriving: bool = False
     is_closed: bool = False

@@ -190,6 +190,7 @@ async def _read_events(request: httpx2.Request, parts: AsyncIterator[bytes], str
         if (size := size + len(event.data)) > 4 * limits.ANSWER_BYTES or stream.size > limits.ANSWER_BYTES:
             reply.broke = "too_large"
         if stream.ended or reply.broke:
+            reply.unparsed_bytes = len(event.data)  # A response's last event holds the whole answer.
             return
         if now - asked_at > _CAUGHT_UP_SECONDS and size < (now - started) * _RESTING_BYTES_PER_SECOND:
             await asyncio.sleep(min(_LONGEST_REST, len(_streams) / _WAKES_PER_SECOND))
