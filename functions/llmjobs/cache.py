@@ -28,6 +28,10 @@ class Cache(Generic[Value]):
                 return entry[1]
             return self._remember(key, load(), now)
 
+    def peek(self, key: Hashable) -> Value | None:
+        entry = self._entries.get(key)
+        return entry[1] if entry and entry[0] > self._clock.now() - self._seconds else None
+
     def put(self, key: Hashable, value: Value) -> Value:
         return self._remember(key, value, self._clock.now())
 

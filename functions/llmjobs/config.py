@@ -131,6 +131,7 @@ class Provider(RateLimits):
     allow_stored_references: bool = False
     extra_fields: list[str] = []
     price_list: str | None = None
+    tenants: list[Annotated[str, Field(min_length=1)]] | None = None
     models: dict[ModelName, ModelSettings] = {}
 
     @model_validator(mode="before")
@@ -259,8 +260,16 @@ class Config(Section):
             raise ValueError("default_provider: with several providers and no routes, name the one to use")
         return self
 
-    def targets(self, model: str) -> list[Target]:
-        """Where a model name leads, in order of preference; nowhere if it is no route and there is no default."""
+    def targets(self, model: str, tenant: str | None = None) -> list[Target]:
+        """Where a model name leads, in order of preference. For a tenant, only the providers that it may use."""
+        return [
+            target
+            for target in self._all_targets(model)
+            if tenant is None or (users := self.providers[target.provider].tenants) is None or tenant in users
+        ]
+
+    def _all_targets(self, model: str) -> list[Target]:
+        """None if it is no route and there is no default."""
         if model in self.routes:
             return self.routes[model]
         provider = self.default_provider or (next(iter(self.providers)) if len(self.providers) == 1 else None)

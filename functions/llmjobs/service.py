@@ -85,6 +85,11 @@ class Service:
         """In seconds. It is shorter in a region where Lambda allows only 15 minutes."""
         return int(self._environment.get(layout.LONGEST_CALL_VARIABLE, limits.LONG_CALL_SECONDS))
 
+    def notify_operator(self, subject: str, message: str) -> None:
+        """On the stack's alarm topic, which only the sweeper is told of."""
+        if topic := self._environment.get(layout.ALARM_TOPIC_VARIABLE):
+            self.client("sns").publish(TopicArn=topic, Subject=subject[:99], Message=message)
+
     def client(self, name: str) -> Any:
         config = _S3_CONFIG if name == "s3" else _CLIENT_CONFIG
         region = self._environment.get("AWS_REGION")

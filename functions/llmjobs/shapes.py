@@ -16,6 +16,7 @@ ModelName = Annotated[str, Field(min_length=1, max_length=limits.MODEL_CHARS, pa
 Url = Annotated[str, Field(min_length=1, max_length=limits.URL_CHARS)]
 Priority = Literal["urgent", "normal", "economy"]
 Timestamp = Annotated[int, Field(ge=0, lt=2**35)]
+MaxCost = Annotated[float, Field(gt=0, le=10**9)]
 
 
 class Input(BaseModel):

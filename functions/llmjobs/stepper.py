@@ -12,6 +12,7 @@ from typing import ClassVar, Generic, Literal, Self, TypeVar
 from llmjobs import limits
 from llmjobs.aws import layout
 from llmjobs.aws.consumer import Ticket
+from llmjobs.aws.increments import Increment
 from llmjobs.aws.queues import MESSAGE_GRACE, Message, Outgoing
 from llmjobs.aws.records import Record
 from llmjobs.aws.table import R, Stale
@@ -98,6 +99,7 @@ def advance(
     row: S,
     transition: Callable[[S], S],
     companions: Callable[[S, S], Sequence[Record]] = lambda before, after: (),
+    increments: Callable[[S, S], Sequence[Increment]] = lambda before, after: (),
 ) -> tuple[S, S]:
     """Apply a pure transition, with its companions in the same transaction, and send the messages that it calls for.
 
@@ -109,7 +111,7 @@ def advance(
         written[:] = companions(before, after)
         return written
 
-    before, after = service.table.change(row, transition, noted)
+    before, after = service.table.change(row, transition, noted, increments)
     if after is not before:
         moved = [after] if after.seq != before.seq else []
         send_steps(service, [*moved, *(each for each in written if isinstance(each, Stepped))])

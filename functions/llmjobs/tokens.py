@@ -3,8 +3,10 @@
 The weights are a least-squares fit to OpenAI's o200k_base. docs/billing.md says how close they come.
 """
 
+# Good enough where only a size is known.
+BYTES_PER_TOKEN = 4
 # Each byte of UTF-8 stands for the kind of character that it begins.
-_KINDS = {
+_KINDS: dict[bytes, list[range | bytes]] = {
     b"a": [range(0x61, 0x7B)],
     b"A": [range(0x41, 0x5B)],
     b"0": [range(0x30, 0x3A)],

@@ -94,7 +94,10 @@ class Meter:
         elif operation == "UpdateItem":
             yield WRITE_UNITS, max(1, math.ceil(item_bytes(reply.get("Attributes")) / 1024))
         elif operation in ("PutItem", "TransactWriteItems"):
-            puts = [each["Put"] for each in asked["TransactItems"]] if "TransactItems" in asked else [asked]
+            items = asked.get("TransactItems", [{"Put": asked}])
+            puts = [each["Put"] for each in items if "Put" in each]
+            # The rows that a transaction updates are small counters.
+            yield WRITE_UNITS, 2 * (len(items) - len(puts))
             for put in puts:
                 yield from self._write(put["Item"], 1 if put is asked else 2, landed="Error" not in reply)
         else:

@@ -11,8 +11,9 @@ from llmjobs.jobs.bodies import Body, object_key
 from llmjobs.jobs.model import Job
 from llmjobs.jobs.schemas import Status
 from llmjobs.outcome import Verdict
-from llmjobs.tally import Tally
-from llmjobs.tenants.usage import DailyUsage
+from llmjobs.tally import Tally, to_nanos
+from llmjobs.tenants.store import Tenant
+from llmjobs.tenants.usage import DailyUsage, month_of
 from llmjobs.webhooks.deliveries import Delivery
 from llmjobs.webhooks.endpoints import OWN_URL
 
@@ -108,7 +109,9 @@ def _events_arrived(evidence, jobs):
                 yield f"{job.id} has no fitting final event for run {run}"
     ids = defaultdict(set)
     for event in evidence.acknowledged:
-        ids[event["data"]["id"], event["type"].partition(".")[0], event.get("sequence")].add(event["id"])
+        ids[
+            event["data"].get("id") or event["data"]["tenant"], event["type"].partition(".")[0], event.get("sequence")
+        ].add(event["id"])
     yield from (f"one event of {name[0]} came under several ids" for name, found in ids.items() if len(found) > 1)
 
 
@@ -123,6 +126,42 @@ def _usage_adds_up(evidence, jobs):
     for tenant in {*of_jobs, *totals}:
         if totals[tenant] != of_jobs[tenant]:
             yield f"the usage totals of {tenant} are {totals[tenant]}, and its jobs add up to {of_jobs[tenant]}"
+
+
+def _caps_held(evidence, jobs):
+    used, held = Counter(), Counter()
+    for item in evidence.items:
+        if Key.of(item).sort == "ledger":
+            account = Key.of(item).partition.rpartition("#")[0]
+            used[account] += int(item["used"]["N"])
+            held[account] += int(item["held"]["N"])
+    yield from (f"{account} still has {nanos} reserved" for account, nanos in held.items() if nanos)
+    # By account: its limit, what it should have booked, what was spent in all, and the dearest call.
+    limit, booked, spent, dearest = {}, Counter(), Counter(), Counter()
+    budgets = {tenant.id: tenant.monthly_budget_usd for tenant in evidence.rows(Tenant)}
+    for row in evidence.rows(DailyUsage):
+        account = f"budget#{row.tenant}#{row.day[:7]}"
+        booked[account] += row.booked
+        spent[account] += row.booked
+        if budgets.get(row.tenant) is not None:
+            limit[account] = to_nanos(budgets[row.tenant])
+    for batch in evidence.rows(Batch):
+        if batch.cap is not None:
+            limit[f"cap#{batch.id}"], booked[f"cap#{batch.id}"] = to_nanos(batch.max_cost_usd), -batch.spent_uncapped
+    for job in jobs.values():
+        capped = [f"cap#{job.parent}"] if job.spec.cap is not None or f"cap#{job.parent}" in limit else []
+        for account in capped:
+            limit.setdefault(account, job.spec.cap)
+            booked[account] += job.usage.nanos
+            spent[account] += job.usage.nanos
+        for attempt in job.attempts:
+            for account in (*capped, f"budget#{job.tenant}#{month_of(attempt.started_at)}"):
+                dearest[account] = max(dearest[account], attempt.outcome.tally.nanos)
+    for account in {*used, *booked}:
+        if used[account] != booked[account]:
+            yield f"the ledger has {used[account]} for {account}, and its calls cost {booked[account]}"
+        if account in limit and spent[account] > limit[account] + dearest[account]:
+            yield f"{account} spent {spent[account]}, over a call more than its limit of {limit[account]}"
 
 
 def _deleted_means_erased(evidence, jobs):
@@ -145,6 +184,7 @@ _CHECKS = (
     _bought_once,
     _events_arrived,
     _usage_adds_up,
+    _caps_held,
     _deleted_means_erased,
     _nothing_is_due,
 )

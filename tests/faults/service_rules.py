@@ -35,7 +35,9 @@ def refusals(operation, body):
         entries, most = (batch["Keys"], 100) if operation == "BatchGetItem" else (batch, 25)
         if not 1 <= len(entries) <= most or len({json.dumps(each) for each in entries}) < len(entries):
             yield f"a batch of {len(entries)}, or one with a key twice"
-    if len({(item["pk"]["S"], item["sk"]["S"]) for item in items}) < len(items):
+    updates = [each["Update"] for each in body.get("TransactItems", ()) if "Update" in each]
+    keys = [*items, *(update["Key"] for update in updates)]
+    if len({(key["pk"]["S"], key["sk"]["S"]) for key in keys}) < len(keys):
         yield "two writes to one row"
     if sum(map(_size, items)) > 4 * limits.MB or any(_size(item) > 400 * limits.KB for item in items):
         yield "a row or a transaction that is too large"
@@ -43,7 +45,12 @@ def refusals(operation, body):
         for name in keyed.keys() & _KEY_BYTES:
             if not 0 < len(keyed[name]["S"].encode()) <= _KEY_BYTES[name]:
                 yield f"an empty or overlong {name}"
-    for part in [body, *body.get("Entries", ()), *(each.get("Put", {}) for each in body.get("TransactItems", ()))]:
+    for part in [
+        body,
+        *updates,
+        *body.get("Entries", ()),
+        *(each.get("Put", {}) for each in body.get("TransactItems", ())),
+    ]:
         yield from _faults_in_expressions(part)
         for name in part.keys() & _RANGES:
             if type(part[name]) is not int or not _RANGES[name][0] <= part[name] <= _RANGES[name][1]:

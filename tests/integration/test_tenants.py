@@ -81,7 +81,7 @@ def test_past_the_cap_on_unfinished_jobs_submit_names_it(world):
 
 
 def test_past_the_budget_no_paid_call_starts_until_it_is_raised(world):
-    world.configure(main=PRICED)
+    world.configure(main={"models": PRICED["models"] | {"other": {"prices": {"input": 1}}}})
     world.api.post("/v1/tenants/default", json={"monthly_budget_usd": 0.1})
     world.provider.play(error(429, headers={"retry-after": "100"}))
     waiting = world.submit(model="other")
@@ -144,6 +144,7 @@ def test_every_attempt_is_metered_and_totals_are_counted_once(world):
         {
             "day": "2026-06-10",
             "tenant": "default",
+            "provider": None,
             "model": "m",
             "jobs": 2,
             "calls": 3,

@@ -1,7 +1,7 @@
 import pytest
 
 from llmjobs.config import Provider
-from llmjobs.costs.prices import guessed_call, priced
+from llmjobs.costs.prices import priced
 from llmjobs.outcome import Outcome, Verdict
 from llmjobs.protocols.usage import usage_in
 from llmjobs.tally import Tally
@@ -171,12 +171,6 @@ def test_a_senseless_count_is_unknown(count):
     found = figures(chat(prompt_tokens=count))
 
     assert (found["input_tokens"], found["cost_usd"], found["incomplete"]) == (None, None, True)
-
-
-def test_a_guess_has_a_cost_but_no_tokens():
-    found = guessed_call(OPENAI, "gpt-5.4", "live", input_tokens=100_000, output_tokens=1000).figures()
-
-    assert (found["cost_usd"], found["output_tokens"], found["incomplete"]) == (0.265, None, True)
 
 
 def test_a_tally_keeps_and_adds_the_numbers_of_a_newer_deployment():

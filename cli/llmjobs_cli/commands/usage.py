@@ -22,10 +22,13 @@ class Grouping(StrEnum):
     DAY = "day"
     TENANT = "tenant"
     MODEL = "model"
+    PROVIDER = "provider"
 
 
 def usage(
-    by: Annotated[list[Grouping] | None, Option(help="Add up by this. Repeatable; by default all three.")] = None,
+    by: Annotated[
+        list[Grouping] | None, Option(help="Add up by this. Repeatable; by default day, tenant and model.")
+    ] = None,
     tenant: TenantOption = None,
     start: Annotated[datetime | None, Option(formats=["%Y-%m-%d"], help="By default 30 days before the end.")] = None,
     end: Annotated[
@@ -34,13 +37,18 @@ def usage(
     as_csv: Annotated[bool, Option("--csv", help="Print CSV for a spreadsheet.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show jobs, tokens and estimated cost. `incomplete` marks sums that lack some call's tokens or price."""
+    """Show jobs, tokens and estimated cost. `incomplete` marks sums that lack a cost, or hold an estimate."""
     if as_csv and as_json:
         raise CommandError("Choose --csv or --json, not both.")
+    names = [each.value for each in dict.fromkeys(by or (Grouping.DAY, Grouping.TENANT, Grouping.MODEL))]
     with connect() as client:
-        rows = client.usage.list(tenant=tenant, start=start.date() if start else None, end=end.date() if end else None)
-    names = [each.value for each in dict.fromkeys(by or Grouping)]
-    headings, totals = [*names, *SUMS, "incomplete"], _totals(rows, names)
+        rows = client.usage.list(
+            tenant=tenant,
+            start=start.date() if start else None,
+            end=end.date() if end else None,
+            by_provider=Grouping.PROVIDER in names,
+        )
+    headings, totals = [*names, *SUMS, "incomplete", "saved_usd"], _totals(rows, names)
     if as_json:
         for total in totals:
             say_json(dict(zip(headings, total, strict=True)))
@@ -49,12 +57,17 @@ def usage(
 
 
 def _totals(rows: "Sequence[UsageRow]", names: Sequence[str]) -> list[list[object]]:
-    groups: defaultdict[tuple[str, ...], list[UsageRow]] = defaultdict(list)
+    groups: defaultdict[tuple[str | None, ...], list[UsageRow]] = defaultdict(list)
     for row in rows:
         groups[tuple(getattr(row, name) for name in names)].append(row)
     return [
-        [*key, *(_sum(members, name) for name in SUMS), any(row.incomplete for row in members)]
-        for key, members in sorted(groups.items())
+        [
+            *key,
+            *(_sum(members, name) for name in SUMS),
+            any(row.incomplete for row in members),
+            _sum(members, "saved_usd"),
+        ]
+        for key, members in sorted(groups.items(), key=lambda group: [name or "" for name in group[0]])
     ]
 
 

@@ -50,6 +50,7 @@ _USUAL_ROUTES = [*router.routes, *jobs.router.routes]
 _OTHER_MODULES = (
     "files",
     "batches",
+    "estimates",
     "responses",
     "deliveries",
     "webhook_endpoints",

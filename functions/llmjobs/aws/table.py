@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from botocore.exceptions import BotoCoreError, ClientError
 
 from llmjobs.aws import layout
+from llmjobs.aws.increments import Increment, NoRoom, merged
 from llmjobs.aws.records import Item, Key, Record
 from llmjobs.clock import Clock
 from llmjobs.ids import new_token
@@ -100,20 +101,24 @@ class Table:
         """Write all or none. Each record must be unchanged since it was read, or absent if it never was."""
         return cast(R, self.commit_all([record, *others], overwrite=overwrite)[0])
 
-    def commit_all(self, records: Sequence[Record], *, overwrite: Sequence[Record] = ()) -> list[Record]:
-        """As `commit`, but returns each of `records` as it was written."""
+    def commit_all(
+        self, records: Sequence[Record], *, overwrite: Sequence[Record] = (), increments: Sequence[Increment] = ()
+    ) -> list[Record]:
+        """As `commit`, but returns each of `records` as it was written. Raises NoRoom if an increment is refused."""
         if not records:
             return []
         stamped = [self._stamp(record) for record in records]
         guarded = list(zip(records, stamped, strict=True))
         puts: list[Any] = [self._put_if_unchanged(read, new) for read, new in guarded]
         puts += [{"TableName": self.name, "Item": self._stamp(other).to_item()} for other in overwrite]
+        items: list[Any] = [{"Put": put} for put in puts]
+        items += [{"Update": each.to_update(self.name)} for each in merged(increments)]
         for _ in self._tries():
             try:
-                if len(puts) == 1:
+                if len(items) == 1:
                     self.client.put_item(**puts[0])
                 else:
-                    self.client.transact_write_items(TransactItems=[{"Put": put} for put in puts])
+                    self.client.transact_write_items(TransactItems=items)
                 break
             except BotoCoreError:
                 if self._has_landed(stamped[0]):
@@ -128,6 +133,8 @@ class Table:
                         if found and found["revision"]["S"] == new.revision:
                             return stamped  # The SDK repeated a write whose reply was lost.
                         raise Stale(new.key, found) from None
+                if any(reason["Code"] == "ConditionalCheckFailed" for reason in reasons[len(puts) :]):
+                    raise NoRoom from None
                 if any(reason["Code"].startswith(("TransactionConflict", "ThrottlingError")) for reason in reasons):
                     continue
                 if self._has_landed(stamped[0]):
@@ -145,10 +152,11 @@ class Table:
         record: R,
         transition: Callable[[R], R],
         companions: Callable[[R, R], Sequence[Record]] = lambda before, after: (),
+        increments: Callable[[R, R], Sequence[Increment]] = lambda before, after: (),
     ) -> tuple[R, R]:
         """Apply a pure `transition` in one conditional write, and again to the fresh row if another writer won.
 
-        A transition that returns its argument writes nothing. `companions` are written in the same transaction.
+        A transition that returns its argument writes nothing. `companions` and `increments` are in its transaction.
         Returns the record before and after.
         """
         for _ in self._tries():
@@ -156,7 +164,10 @@ class Table:
             if changed is record:
                 return record, record
             try:
-                return record, self.commit(changed, overwrite=companions(record, changed))
+                written = self.commit_all(
+                    [changed], overwrite=companions(record, changed), increments=increments(record, changed)
+                )
+                return record, cast(R, written[0])
             except Stale as stale:
                 if not stale.found:
                     raise

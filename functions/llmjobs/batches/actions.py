@@ -11,6 +11,7 @@ from llmjobs.ids import new_id
 from llmjobs.jobs.caps import check_budget
 from llmjobs.service import Service
 from llmjobs.stepper import send_steps
+from llmjobs.tally import NANOS_PER_DOLLAR, to_nanos
 from llmjobs.telemetry import log
 from llmjobs.tenants.store import retention_seconds, settings_of
 from llmjobs.webhooks.guard import check_at_submit
@@ -21,7 +22,7 @@ def create(
 ) -> Batch:
     def make(receipt: Receipt | None) -> Batch:
         tenant, now = settings_of(service, tenant_name), service.clock.now()
-        file, retention = _input_file(service, tenant_name, request.input_file_id), retention_seconds(service, tenant)
+        file, retention = input_file(service, tenant_name, request.input_file_id), retention_seconds(service, tenant)
         if request.webhook_url:
             check_at_submit(service, request.webhook_url, "webhook_url")
         check_budget(service, tenant)
@@ -57,7 +58,7 @@ def _copy_input(service: Service, batch: Batch, file: File) -> None:
     bucket.client.copy_object(Bucket=bucket.name, Key=batch.input_key, CopySource=f"{bucket.name}/{file.object_key}")
 
 
-def _input_file(service: Service, tenant: str, file_id: str) -> File:
+def input_file(service: Service, tenant: str, file_id: str) -> File:
     file = find_file(service, tenant, file_id, "input_file_id")
     if file.purpose != "batch":
         raise InvalidField("input_file_id", f"has the purpose {file.purpose}. Upload it with the purpose batch")
@@ -78,7 +79,7 @@ def cancel(service: Service, batch: Batch) -> Batch:
     return change_batch(service, batch, transition)
 
 
-def retry(service: Service, batch: Batch) -> Batch:
+def retry(service: Service, batch: Batch, max_cost_usd: float | None = None) -> Batch:
     """Feed the file again, passing over the lines that completed."""
     now, run = service.clock.now(), batch.run
     # The bucket's lifecycle leaves the copy of the input time for one window after this.
@@ -92,8 +93,15 @@ def retry(service: Service, batch: Batch) -> Batch:
     if now >= last_chance:
         message = f"{batch.id} is too near the end of its retention. Put the failed lines into a new batch."
         raise Conflict(message, code="not_retryable")
+    cap, spent = max_cost_usd or batch.max_cost_usd, batch.counts.usage.nanos
+    if cap is not None and to_nanos(cap) <= spent:
+        message = f"{batch.id} has spent ${spent / NANOS_PER_DOLLAR:g}. Give a max_cost_usd above that."
+        raise Conflict(message, param="max_cost_usd", code="cost_cap_reached")
     check_budget(service, settings_of(service, batch.tenant))
     again = batch.but(
+        max_cost_usd=cap,
+        spent_uncapped=spent if cap is not None and batch.max_cost_usd is None else batch.spent_uncapped,
+        reached_cap=False,
         stage=Stage.FEEDING,
         run=run + 1,
         expires_at=min(now + window_seconds(batch.completion_window), batch.last_retry_ends_at),

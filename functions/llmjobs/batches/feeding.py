@@ -16,7 +16,9 @@ from llmjobs.batches.window import Flow, room_for
 from llmjobs.errors import RequestError
 from llmjobs.jobs import bodies, transitions
 from llmjobs.jobs.model import Job, Size, Spec
+from llmjobs.jobs.parking import forget_cap
 from llmjobs.jobs.schemas import Status
+from llmjobs.jobs.spending import COST_CAP_REACHED
 from llmjobs.jobs.store import apply
 from llmjobs.service import Service
 from llmjobs.stepper import send_steps
@@ -42,6 +44,7 @@ def feed(service: Service, batch: Batch) -> None:
     pause, waiting_for = flow.pause(now - batch.progress_at), flow.usual_wait
     progress_at, passed = now if flow.ended else batch.progress_at, batch.cursor.requests
     batch = _fold(batch, jobs).but(busy=flow.busy)
+    is_stopping |= batch.reached_cap
     if not is_stopping and passed < batch.total:
         tenant = settings_of(service, batch.tenant)
         room = room_for(service, tenant, batch, flow)
@@ -54,7 +57,10 @@ def feed(service: Service, batch: Batch) -> None:
         batch = batch.then(now + (min(pause, 1) if batch.cancelling_at else pause))
     else:
         batch = batch.but(stage=Stage.WRITING, finalizing_at=now, waiting_for=None).then(now)
-    send_steps(service, [service.table.commit(batch)])
+    batch = service.table.commit(batch)
+    if batch.stage is Stage.WRITING and batch.cap is not None:
+        forget_cap(service, batch.id)
+    send_steps(service, [batch])
 
 
 def _stop(service: Service, batch: Batch, job: Job) -> Job:
@@ -76,7 +82,8 @@ def _fold(batch: Batch, jobs: Sequence[Job]) -> Batch:
         failed=batch.counts.failed + len(batch.open_lines) - len(still_open) - completed,
         usage=sum((job.usage for job in ended), batch.counts.usage),
     )
-    return batch.but(open_lines=still_open, counts=counts)
+    reached_cap = batch.reached_cap or any(job.error and job.error.code == COST_CAP_REACHED for job in ended)
+    return batch.but(open_lines=still_open, counts=counts, reached_cap=reached_cap)
 
 
 def _release(service: Service, tenant: Tenant, batch: Batch, room: int) -> Batch:

@@ -14,7 +14,7 @@ from llmjobs.jobs.schemas import Endpoint
 from llmjobs.jobs.selection import line_prefix
 from llmjobs.shapes import Priority
 from llmjobs.stepper import Scheduled
-from llmjobs.tally import Tally
+from llmjobs.tally import Tally, to_nanos
 
 # A retry ends this long before the first run's jobs may go, which leaves time to write its files.
 _WRITING_MARGIN = 6 * limits.HOUR
@@ -67,6 +67,9 @@ class Batch(Scheduled):
     max_attempts: int
     retention_seconds: int
     output_seconds: int
+    max_cost_usd: float | None = None
+    # The nanodollars that it spent before a retry first gave it a cap.
+    spent_uncapped: int = 0
 
     # What validation found. It lists the custom_ids in S3, a stretch of lines to an object.
     total: int = 0
@@ -81,6 +84,8 @@ class Batch(Scheduled):
     expires_at: float
     in_progress_at: float | None = None
     cancelling_at: float | None = None
+    # A line has found the cap spent, so no more are started.
+    reached_cap: bool = False
     finalizing_at: float | None = None
     ended_at: float | None = None
     cursor: Cursor = Cursor()
@@ -119,6 +124,14 @@ class Batch(Scheduled):
         if self.stage is Stage.VALIDATING:
             return BatchStatus.VALIDATING
         return BatchStatus.IN_PROGRESS if self.stage is Stage.FEEDING else BatchStatus.FINALIZING
+
+    @property
+    def cap(self) -> int | None:
+        return None if self.max_cost_usd is None else to_nanos(self.max_cost_usd) - self.spent_uncapped
+
+    @property
+    def format(self) -> int:
+        return super().format if self.max_cost_usd is None else 2
 
     @property
     def jobs_kept_until(self) -> float:

@@ -14,6 +14,7 @@ from llmjobs.jobs import bodies
 from llmjobs.jobs.model import Job
 from llmjobs.jobs.schemas import JobError, Status
 from llmjobs.jobs.selection import line_prefix
+from llmjobs.jobs.spending import CAP_MESSAGE, COST_CAP_REACHED
 from llmjobs.jobs.views import public_error
 from llmjobs.outcome import Outcome
 from llmjobs.protocols.disclosure import public_message
@@ -45,6 +46,8 @@ def failure(batch: Batch, line: int, custom_id: str, job: Job | None) -> LineRes
     job_id, outcome = batch.job_id(line), job.error if job else None
     if job is None and line > batch.reached:
         never_started = JobError(code=EXPIRED, message="The completion window ended before this line had started.")
+        if batch.reached_cap:
+            never_started = JobError(code=COST_CAP_REACHED, message=CAP_MESSAGE)
         return _result(job_id, custom_id, None, None, _CANCELLED if batch.cancelling_at else never_started)
     if job is None or job.deleted_at or job.status is Status.COMPLETED:
         return _result(job_id, custom_id, job, None, _GONE)

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 
 from llmjobs import limits
 from llmjobs.jobs.schemas import Endpoint, JobError
-from llmjobs.shapes import Identifier, Input, ModelName, Output, Priority, Url, Usage
+from llmjobs.shapes import Identifier, Input, MaxCost, ModelName, Output, Priority, Url, Usage
 
 _UNIT_SECONDS = {"m": limits.MINUTE, "h": limits.HOUR, "d": limits.DAY}
 
@@ -54,6 +54,10 @@ class OutputExpiry(Input):
     seconds: Annotated[int, Field(ge=limits.HOUR, le=30 * limits.DAY)]
 
 
+class BatchRetry(Input):
+    max_cost_usd: MaxCost | None = Field(None, description="A new cap, for all of the batch's runs together.")
+
+
 class BatchRequest(Input):
     input_file_id: Identifier
     endpoint: Endpoint
@@ -65,6 +69,7 @@ class BatchRequest(Input):
     fallback_models: Annotated[list[ModelName], Field(max_length=limits.FALLBACK_MODELS)] = []
     timeout_seconds: Annotated[int, Field(ge=1, le=limits.TIMEOUT_SECONDS)] = 300
     max_attempts: Annotated[int, Field(ge=1, le=limits.ATTEMPTS)] = 6
+    max_cost_usd: MaxCost | None = Field(None, description="Once it is spent, lines end as `cost_cap_reached`.")
 
 
 class LineFault(Output):
@@ -94,7 +99,7 @@ class OutputDetails(Output):
 
 
 class BatchUsage(Output):
-    """`incomplete` says that some call's tokens or price are missing from the sums."""
+    """`incomplete` says that some call's tokens or cost are missing, or are an estimate."""
 
     input_tokens: int
     input_tokens_details: InputDetails
@@ -102,6 +107,7 @@ class BatchUsage(Output):
     output_tokens_details: OutputDetails
     total_tokens: int
     cost_usd: float | None
+    saved_usd: float | None = Field(None, description="Against the price of the same calls made live.")
     incomplete: bool
 
 
@@ -113,6 +119,7 @@ class BatchView(Output):
     endpoint: Endpoint
     model: str | None = Field(description="Null until the file is checked, and when its lines name several.")
     priority: Priority = "normal"
+    max_cost_usd: float | None = None
     input_file_id: str
     output_file_id: str | None
     error_file_id: str | None

@@ -67,7 +67,7 @@ def draft_line(service: Service, tenant: Tenant, batch: Batch, number: int, requ
         max_attempts=batch.max_attempts,
     )
     try:
-        draft = draft_job(service, tenant, asked, batch.job_id(number), by_admin=not batch.by_member)
+        draft = draft_job(service, tenant, asked, batch.job_id(number), by_admin=not batch.by_member, cap=batch.cap)
     except RequestError as error:
         # What a job calls its payload, a line calls its body.
         if not error.param or not error.param.startswith("payload"):

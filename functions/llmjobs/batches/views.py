@@ -23,6 +23,7 @@ def batch_view(batch: Batch) -> BatchView:
         endpoint=batch.endpoint,
         model=batch.models[0] if batch.total and len(batch.models) == 1 else None,
         priority=batch.priority,
+        max_cost_usd=batch.max_cost_usd,
         input_file_id=batch.input_file_id,
         output_file_id=batch.output_file_id,
         error_file_id=batch.error_file_id,
@@ -56,5 +57,6 @@ def _usage(tally: Tally) -> BatchUsage | None:
         output_tokens_details=OutputDetails(reasoning_tokens=tally.reasoning),
         total_tokens=tally.input + tally.output,
         cost_usd=figures.cost_usd,
+        saved_usd=figures.saved_usd,
         incomplete=figures.incomplete,
     )

@@ -12,17 +12,18 @@ from llmjobs.aws.indexes import IndexQuery
 from llmjobs.batches.model import Batch
 from llmjobs.batches.shares import RunningBatches, share_of
 from llmjobs.config import Config, usual_window
+from llmjobs.costs.budgets import MONTHLY_BUDGET, reason_to_hold
 from llmjobs.jobs.model import UNFINISHED, Job
 from llmjobs.jobs.schemas import Status
+from llmjobs.jobs.spending import COST_CAP
 from llmjobs.limits import MINUTE
 from llmjobs.outcome import RATE_LIMITED
 from llmjobs.service import Service
 from llmjobs.tenants.store import Tenant
-from llmjobs.tenants.usage import reason_to_hold
 
 CAPACITY = "capacity"
-# Lines that wait for these show that the batch is ahead of what the provider, or the workers, will take.
-_PACED = (RATE_LIMITED, "max_in_flight", CAPACITY)
+# Lines that wait for these show that the batch is ahead of what the provider, the workers or its money allow.
+_PACED = (RATE_LIMITED, "max_in_flight", MONTHLY_BUDGET, COST_CAP, CAPACITY)
 _FIRST_LINES = 20
 _GROWN_WINDOW = 600
 _DOUBLING_SECONDS = 5 * MINUTE

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from llmjobs.config import Provider
 from llmjobs.costs.price_lists import Listed, host_of, listed, own_prices
 from llmjobs.outcome import Outcome
-from llmjobs.tally import Reported, Tally, to_nanos
+from llmjobs.tally import Reported, to_nanos
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelPrice
@@ -49,12 +49,6 @@ def priced(outcome: Outcome, provider: Provider, model: str, way: str = LIVE) ->
         return outcome.but(reported=None)
     tally = outcome.tally.but(priced=int(cost.is_exact), nanos=cost.nanos, saved=cost.saved)
     return outcome.but(tally=tally, reported=None)
-
-
-def guessed_call(provider: Provider, model: str, way: str, *, input_tokens: int, output_tokens: int) -> Tally:
-    """For a call that did not tell its usage: a cost that counts against caps, and marks its sums as incomplete."""
-    cost = cost_of({"input_tokens": input_tokens, "output_tokens": output_tokens}, provider, model, way)
-    return Tally(calls=1, nanos=cost.nanos if cost else 0)
 
 
 def cost_of(units: Mapping[str, int], provider: Provider, model: str, way: str = LIVE) -> Cost | None:

@@ -1,7 +1,11 @@
 """A job's list of attempts, and the usage that follows from it. Pure, like the transitions that use it."""
 
+from collections.abc import Iterator
+
 from llmjobs.config import Target
-from llmjobs.jobs.model import Attempt, Job
+from llmjobs.costs.budgets import is_budget_account
+from llmjobs.costs.ledger import Movement
+from llmjobs.jobs.model import Attempt, Job, Reservation
 from llmjobs.outcome import Outcome, Verdict
 from llmjobs.tally import Tally
 from llmjobs.tenants.usage import Charge, day_of
@@ -11,8 +15,14 @@ _ATTEMPTS_KEPT = 50
 UNCERTAIN = (Verdict.RUNNING, Verdict.LOST, Verdict.CANCELLED)
 
 
-def open_attempt(job: Job, target: Target, start_at: float) -> Job:
-    attempt = Attempt(number=job.attempts_made + 1, provider=target.provider, model=target.model, started_at=start_at)
+def open_attempt(job: Job, target: Target, start_at: float, reservation: Reservation) -> Job:
+    attempt = Attempt(
+        number=job.attempts_made + 1,
+        provider=target.provider,
+        model=target.model,
+        started_at=start_at,
+        **reservation._asdict(),
+    )
     return job.but(
         run=job.run.but(started_at=job.run.started_at or start_at),
         attempts=[*job.attempts[1 - _ATTEMPTS_KEPT :], attempt],
@@ -22,11 +32,38 @@ def open_attempt(job: Job, target: Target, start_at: float) -> Job:
 
 def close_attempt(job: Job, attempt: Attempt, outcome: Outcome, now: float) -> Job:
     message = None if job.deleted_at else outcome.message and outcome.message[:300]
-    closed = attempt.but(outcome=outcome.but(message=message, provider_error={}), ended_at=attempt.ended_at or now)
+    tally = outcome.tally
+    # Any cost that it has beside a priced call is that of a probe, not an estimate.
+    if tally.calls > max(tally.metered, tally.priced) and (tally.priced or not tally.nanos):
+        tally = tally.but(nanos=tally.nanos + (attempt.if_lost or attempt.outcome.tally.nanos))
+    closed = attempt.but(
+        outcome=outcome.but(message=message, provider_error={}, tally=tally),
+        ended_at=attempt.ended_at or now,
+        hold=attempt.hold if outcome.verdict in UNCERTAIN else None,
+        if_lost=0,
+    )
     attempts = [closed if each.number == attempt.number else each for each in job.attempts]
     job = job.but(attempts=_fold_busy(attempts) if outcome.verdict is Verdict.BUSY else attempts)
     # A call is counted on the day it began, so that a late answer corrects the same total.
-    return charge(job, attempt.model, outcome.tally - attempt.outcome.tally, attempt.started_at)
+    charge = Charge(
+        day=day_of(attempt.started_at),
+        provider=attempt.provider,
+        model=attempt.model,
+        booked=attempt.hold is not None and any(map(is_budget_account, attempt.hold.rows)),
+        tally=tally - attempt.outcome.tally,
+    )
+    return _charge(job, charge)
+
+
+def raise_estimate(job: Job, *, number: int, nanos: int) -> Job:
+    """For a call that was cut off, and of which its worker saw more than had been assumed."""
+    attempt = job.attempt(number)
+    if not attempt or attempt.outcome.verdict not in UNCERTAIN:
+        return job
+    if attempt.ended_at is None:
+        return job.but(attempts=[each.but(if_lost=nanos) if each is attempt else each for each in job.attempts])
+    outcome = attempt.outcome.but(tally=attempt.outcome.tally.but(nanos=nanos))
+    return close_attempt(job, attempt, outcome, attempt.ended_at) if nanos > attempt.outcome.tally.nanos else job
 
 
 def _fold_busy(attempts: list[Attempt]) -> list[Attempt]:
@@ -44,10 +81,48 @@ def _fold_busy(attempts: list[Attempt]) -> list[Attempt]:
     return attempts
 
 
-def charge(job: Job, model: str, tally: Tally, moment: float) -> Job:
-    if tally == Tally():
+def count_job(job: Job, now: float) -> Job:
+    """Under the target of its last attempt."""
+    provider, model = (
+        (job.attempts[-1].provider, job.attempts[-1].model) if job.attempts else (None, job.spec.models[0])
+    )
+    day = day_of(now)
+    booked = any(
+        each.booked for each in job.uncounted if (each.day, each.provider, each.model) == (day, provider, model)
+    )
+    return _charge(job, Charge(day=day, provider=provider, model=model, booked=booked, tally=Tally(jobs=1)))
+
+
+def _charge(job: Job, charge: Charge) -> Job:
+    if charge.tally == Tally():
         return job
-    day = day_of(moment)
-    others = [each for each in job.uncounted if (each.day, each.model) != (day, model)]
-    pending = sum((each.tally for each in job.uncounted if each not in others), tally)
-    return job.but(usage=job.usage + tally, uncounted=[*others, Charge(day=day, model=model, tally=pending)])
+    others = [each for each in job.uncounted if each.but(tally=charge.tally) != charge]
+    pending = sum((each.tally for each in job.uncounted if each not in others), charge.tally)
+    return job.but(usage=job.usage + charge.tally, uncounted=[*others, charge.but(tally=pending)])
+
+
+def movements(before: Job, after: Job) -> Iterator[Movement]:
+    """What a change to a job means for the ledger."""
+    for number in {each.number for each in (*before.attempts, *after.attempts) if each.hold}:
+        was, now = before.attempt(number), after.attempt(number)
+        # A closed attempt leaves the list only to keep it short, and its cost stands.
+        if now is None and was and was.ended_at is not None:
+            continue
+        hold = next(each.hold for each in (was, now) if each and each.hold)
+        (used_before, held_before), (used, held) = _booked(was), _booked(now)
+        if was and now and now.calls > was.calls:
+            # It has taken over the cost of the refusals that were folded into it.
+            used -= sum(
+                each.outcome.tally.nanos
+                for each in before.attempts
+                if not after.attempt(each.number) and each.target == now.target
+            )
+        if was is None or (used, held) != (used_before, held_before):
+            yield Movement(hold, used - used_before, held - held_before, opens=was is None)
+
+
+def _booked(attempt: Attempt | None) -> tuple[int, int]:
+    """What it uses, and how much of that is only reserved."""
+    if attempt and attempt.hold and attempt.ended_at is None:
+        return attempt.hold.nanos, attempt.hold.nanos
+    return attempt.outcome.tally.nanos if attempt else 0, 0

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from llmjobs.aws.indexes import IndexQuery
 from llmjobs.cache import Cache
+from llmjobs.costs.budgets import is_over_budget
 from llmjobs.errors import CapReached
 from llmjobs.jobs.model import UNFINISHED, Job
 from llmjobs.service import Service
 from llmjobs.tenants.store import Tenant
-from llmjobs.tenants.usage import is_over_budget
 
 
 @dataclass

@@ -17,6 +17,7 @@ from llmjobs import limits
 from llmjobs.aws.table import Contended
 from llmjobs.clock import Clock
 from llmjobs.config import Provider
+from llmjobs.costs.bounds import USUAL_ANSWER_TOKENS, likely_cost
 from llmjobs.costs.prices import priced
 from llmjobs.jobs import bodies
 from llmjobs.jobs.model import Attempt, Job
@@ -26,6 +27,7 @@ from llmjobs.providers.judge import check_answer, read_reply
 from llmjobs.providers.transport import Reply
 from llmjobs.service import Service
 from llmjobs.telemetry import log_error, tolerated
+from llmjobs.tokens import BYTES_PER_TOKEN
 
 Result = TypeVar("Result")
 _STORAGE_TRIES = 8
@@ -79,13 +81,25 @@ class Concluder:
     def _keep(self, job: Job, attempt: Attempt, reply: Reply, *, needs_check: bool) -> tuple[Outcome, bytes | None]:
         """After this the answer is not bought again. A large one is let go, as it may wait long for its check."""
         provider = self.providers[attempt.provider]
+        streamed = reply.stream.size // BYTES_PER_TOKEN if reply.stream else 0
         outcome, content = read_reply(reply, provider, job.spec.endpoint, self.clock.now())
         with tolerated("price call", job=job.id):
-            outcome = priced(outcome, provider, attempt.model)
+            outcome = priced(outcome, provider, attempt.model, job.size.prompt.priced_as(attempt.way))
+            # A stream that broke off has told its input at most.
+            if outcome.tally.calls and streamed and content is None:
+                outcome = self._estimated(job, attempt, outcome, max(streamed, USUAL_ANSWER_TOKENS))
+            elif content is not None and not (outcome.tally.metered or outcome.tally.priced):
+                outcome = self._estimated(job, attempt, outcome, len(content) // BYTES_PER_TOKEN)
         if content is not None and not job.deleted_at:
             answer = bodies.Answer(content, outcome, needs_check and outcome.verdict is Verdict.COMPLETED)
             self.insist(job, partial(self.store_answer, job, attempt.number, answer))
         return outcome, content if content and len(content) <= bodies.ROW_BYTES else None
+
+    def _estimated(self, job: Job, attempt: Attempt, outcome: Outcome, answer_tokens: int) -> Outcome:
+        nanos = likely_cost(
+            job.size.prompt, self.providers[attempt.provider], attempt.model, attempt.way, answer_tokens
+        )
+        return outcome.but(tally=outcome.tally.but(priced=0, nanos=max(nanos, outcome.tally.nanos)))
 
     def check(
         self, job: Job, number: int, outcome: Outcome, request: bytes | None = None, answer: bytes | None = None

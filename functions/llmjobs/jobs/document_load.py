@@ -17,8 +17,10 @@ from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.store import apply
 from llmjobs.outcome import CannotCall
 from llmjobs.pacing.admission import Wait, patience
+from llmjobs.protocols.prompts import measure_prompt
 from llmjobs.protocols.tokens import estimate_tokens
 from llmjobs.service import Service
+from llmjobs.tokens import count_tokens
 
 # For an image, or a PDF's page as text and picture. It paces a job, but as a guess it never refuses one.
 _TOKENS_PER_PAGE = 1000
@@ -32,6 +34,8 @@ class _Load:
     size: int = 0
     tokens: int = 0
     least_tokens: int = 0
+    prompt_tokens: int = 0
+    pictures: int = 0
     text_tokens: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -71,14 +75,16 @@ def read_again(job: Job, *, owner: str, now: float) -> Job:
 
 
 def _measure(service: Service, job: Job, payload: dict[str, Any], mode: Mode) -> _Load:
-    own = estimate_tokens(payload)
-    load = _Load(tokens=own.likely, least_tokens=own.least)
+    own, prompt = estimate_tokens(payload), measure_prompt(job.spec.endpoint, payload)
+    load = _Load(tokens=own.likely, least_tokens=own.least, prompt_tokens=prompt.tokens, pictures=prompt.pictures)
     for document, reading in readings(service, job, payload, mode, service.clock.now() + _WAIT_SECONDS):
         load.notes += document.notes(reading)
         if reading.text is None:
             load.size += document.size * 4 // 3
             load.tokens += reading.pages * _TOKENS_PER_PAGE
+            load.pictures += reading.pages
         else:
+            load.prompt_tokens += count_tokens(reading.text)
             tokens = estimate_tokens({"text": reading.text})
             load.size += len(reading.text.encode())
             load.tokens += tokens.likely
@@ -96,6 +102,8 @@ def _with_loads(job: Job, loads: list[_Load]) -> Job:
         document_bytes=max(load.size for load in loads),
         tokens=max(load.tokens for load in loads),
         least_tokens=min(load.least_tokens for load in loads),
+        prompt_tokens=job.size.prompt_tokens and max(job.size.prompt_tokens, *(load.prompt_tokens for load in loads)),
+        pictures=max(load.pictures for load in loads),
         text_tokens={mode: tokens for load in loads for mode, tokens in load.text_tokens.items()},
     )
     return job.but(

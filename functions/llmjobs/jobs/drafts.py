@@ -12,9 +12,11 @@ from llmjobs.jobs.conversation import with_earlier_turns
 from llmjobs.jobs.model import Job, Size, Spec
 from llmjobs.jobs.permissions import check_fields, check_models, check_references
 from llmjobs.jobs.schemas import JobRequest
+from llmjobs.jobs.targets import check_priced, permitted_targets
 from llmjobs.outcome import CannotCall
 from llmjobs.protocols import can_stand_in, format_of, protocol_of
 from llmjobs.protocols.interface import Format, Untranslatable
+from llmjobs.protocols.prompts import measure_prompt
 from llmjobs.protocols.tokens import estimate_tokens
 from llmjobs.service import Service
 from llmjobs.shapes import Input, ModelName, validate
@@ -38,7 +40,16 @@ class _Envelope(Input):
     payload: _NamedModel
 
 
-def draft_job(service: Service, tenant: Tenant, request: JobRequest, job_id: str, *, by_admin: bool = False) -> Draft:
+def draft_job(
+    service: Service,
+    tenant: Tenant,
+    request: JobRequest,
+    job_id: str,
+    *,
+    by_admin: bool = False,
+    cap: int | None = None,
+) -> Draft:
+    """`cap` is the nanodollars that the jobs of its parent may spend."""
     if request.payload_file_id:
         from llmjobs.files.actions import read_payload  # Kept out of the api function's cold start.
 
@@ -50,7 +61,9 @@ def draft_job(service: Service, tenant: Tenant, request: JobRequest, job_id: str
     shape, attached = format_of(request.endpoint), check_attached(service, tenant.id, payload)
     models = list(dict.fromkeys([payload["model"], *request.fallback_models]))
     check_models(tenant, models, payload)
-    targets = _targets_for(service, request.endpoint, models)
+    targets = _targets_for(service, tenant, request.endpoint, models)
+    if cap is not None or tenant.monthly_budget_usd is not None:
+        check_priced(service.config, targets, "payload.model")
     providers = {target.provider: service.config.providers[target.provider] for target in targets}
     check_references(providers.values(), payload, own_files=attached.paths, copied_items=copied)
     if not by_admin:
@@ -65,6 +78,7 @@ def draft_job(service: Service, tenant: Tenant, request: JobRequest, job_id: str
     if request.streaming_webhook and not stream:
         raise InvalidField("streaming_webhook", "needs stream to be true")
     content, tokens, now = jsontext.dump(payload), estimate_tokens(payload), service.clock.now()
+    prompt = measure_prompt(request.endpoint, payload)
     job = Job(
         id=job_id,
         tenant=tenant.id,
@@ -86,6 +100,7 @@ def draft_job(service: Service, tenant: Tenant, request: JobRequest, job_id: str
             max_attempts=request.max_attempts,
             expires_in_seconds=request.expires_in_seconds,
             retention_seconds=retention_seconds(service, tenant),
+            cap=cap,
         ),
         size=Size(
             request_bytes=len(content),
@@ -93,6 +108,12 @@ def draft_job(service: Service, tenant: Tenant, request: JobRequest, job_id: str
             tokens=tokens.likely,
             least_tokens=tokens.least,
             has_documents=bool(attached.paths),
+            prompt_tokens=prompt.tokens,
+            pictures=prompt.pictures,
+            answer_cap=prompt.answer_cap,
+            answers=prompt.answers,
+            can_grow=prompt.can_grow,
+            tier=prompt.tier,
         ),
         has_objects=len(content) > ROW_BYTES or attached.has_inline,
     )
@@ -114,14 +135,11 @@ def _payload_of(request: JobRequest) -> dict[str, Any]:
     return payload
 
 
-def _targets_for(service: Service, endpoint: str, models: list[str]) -> list[Target]:
+def _targets_for(service: Service, tenant: Tenant, endpoint: str, models: list[str]) -> list[Target]:
     targets: list[Target] = []
     for model in models:
         param = "fallback_models" if targets else "payload.model"
-        if not (named := service.config.targets(model)):
-            routes = ", ".join(service.config.routes) or "none"
-            reason = f"is no route, and there is no default_provider. Routes: {routes}"
-            raise InvalidField(param, reason, code="model_not_found")
+        named = permitted_targets(service.config, tenant, model, param)
         first = (targets or named)[0].model
         if not (fitting := [target for target in named if can_stand_in(endpoint, first, target.model)]):
             reason = f"{model} is another model than {first}, and its vectors could not be compared with that one's"

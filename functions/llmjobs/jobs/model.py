@@ -1,16 +1,20 @@
 """The job: what was asked for, where it stands, and what has come of it."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from llmjobs import limits
 from llmjobs.aws import layout
 from llmjobs.aws.records import Key, Listing, Stored
 from llmjobs.config import Config, Target
+from llmjobs.costs.ledger import Hold
+from llmjobs.costs.prices import LIVE
 from llmjobs.jobs import flat_row
 from llmjobs.jobs.phases import Ended, Held, Parked, Phase, Ready
 from llmjobs.jobs.schemas import Status
 from llmjobs.outcome import AnswerRef, Outcome, Verdict
+from llmjobs.pacing.lines import lane_of
 from llmjobs.protocols import CHAT, Endpoint, can_stand_in
+from llmjobs.protocols.prompts import PromptSize
 from llmjobs.shapes import Priority
 from llmjobs.stepper import Stepped
 from llmjobs.tally import Tally
@@ -45,6 +49,8 @@ class Spec(Stored):
     max_attempts: int = 6
     expires_in_seconds: int = limits.DAY
     retention_seconds: int = 30 * limits.DAY
+    # The nanodollars that it and the other jobs of its parent may spend.
+    cap: int | None = None
 
 
 class Size(Stored):
@@ -58,6 +64,19 @@ class Size(Stored):
     has_documents: bool = False
     # What its documents add to the request. None until a worker has read them and added their tokens.
     document_bytes: int | None = None
+    # What its cost depends on, as in PromptSize.
+    prompt_tokens: int | None = None
+    pictures: int = 0
+    answer_cap: int | None = None
+    answers: int = 1
+    can_grow: bool = False
+    tier: str | None = None
+
+    @property
+    def prompt(self) -> PromptSize:
+        text = self.tokens if self.prompt_tokens is None else self.prompt_tokens
+        return PromptSize(text, self.pictures, self.answer_cap, self.answers, self.can_grow, self.tier)
+
     # The least that their text adds to the prompt, for each form in which its providers take documents.
     text_tokens: dict[str, int] = {}
 
@@ -100,10 +119,24 @@ class Attempt(Stored):
     outcome: Outcome = Outcome(verdict=Verdict.RUNNING)
     # Above 1 when a busy provider's refusals are folded into one entry.
     calls: int = 1
+    # What it is priced as. See costs/prices.py.
+    way: str = LIVE
+    # Under a budget or a cap, its reservation. It is kept until the attempt's cost is certain.
+    hold: Hold | None = None
+    # While it is open: the nanodollars to count if it never tells its usage.
+    if_lost: int = 0
 
     @property
     def target(self) -> Target:
         return Target(provider=self.provider, model=self.model)
+
+
+class Reservation(NamedTuple):
+    """The fields about money with which an attempt is opened."""
+
+    way: str = LIVE
+    hold: Hold | None = None
+    if_lost: int = 0
 
 
 class Ending(Stored):
@@ -179,7 +212,9 @@ class Job(Stepped):
         return self.size.has_documents
 
     def targets(self, config: Config) -> list[Target]:
-        named = list(dict.fromkeys(target for model in self.spec.models for target in config.targets(model)))
+        named = list(
+            dict.fromkeys(target for model in self.spec.models for target in config.targets(model, self.tenant))
+        )
         return [target for target in named if can_stand_in(self.spec.endpoint, named[0].model, target.model)]
 
     def with_notes(self, notes: list[str]) -> "Job":
@@ -258,7 +293,7 @@ class Job(Stepped):
 
     @property
     def lane(self) -> str:
-        return f"{self.tenant}/batches" if self.parent else self.tenant
+        return lane_of(self.tenant, self.spec.priority, in_batch=bool(self.parent))
 
     @property
     def queue(self) -> layout.QueueSpec:
@@ -294,7 +329,10 @@ class Job(Stepped):
 
     @property
     def format(self) -> int:
-        is_new = isinstance(self.phase, Parked) or self.parent != self.batch_id
+        is_booked = any(each.hold for each in self.attempts) or any(each.booked for each in self.uncounted)
+        is_new = (
+            isinstance(self.phase, Parked) or self.parent != self.batch_id or is_booked or self.spec.cap is not None
+        )
         return 2 if is_new else 1
 
     def document(self) -> str:

@@ -15,16 +15,18 @@ from llmjobs.aws.layout import JOBS
 from llmjobs.aws.queues import Message, Outgoing
 from llmjobs.aws.records import Key, Record
 from llmjobs.cache import Cache
+from llmjobs.costs.budgets import MONTHLY_BUDGET, is_over_budget
+from llmjobs.costs.ledger import Hold, Ledger
 from llmjobs.ids import digest
-from llmjobs.jobs import transitions
+from llmjobs.jobs import spending, transitions
 from llmjobs.jobs.model import Job
+from llmjobs.jobs.spending import CAP_MESSAGE, COST_CAP, COST_CAP_REACHED
 from llmjobs.jobs.store import apply, apply_to_all
 from llmjobs.pacing.gates import is_paused
 from llmjobs.service import Service
 from llmjobs.stepper import Kind
 from llmjobs.telemetry import log, tolerated
 from llmjobs.tenants.store import Tenant, find_tenant
-from llmjobs.tenants.usage import is_over_budget
 
 _PARTITION = "causes"
 _EVERYTHING = "*"
@@ -66,7 +68,9 @@ def _tenant(service: Service, name: str) -> Tenant:
 # By reason, whether it still holds for a subject.
 HOLDS: dict[str, Callable[[Service, str], bool]] = {
     "tenant_paused": lambda service, name: _tenant(service, name).paused,
-    "monthly_budget": lambda service, name: is_over_budget(service, _tenant(service, name)),
+    MONTHLY_BUDGET: lambda service, name: is_over_budget(service, _tenant(service, name)),
+    # Only the jobs know their cap, so `_with_room` decides.
+    COST_CAP: lambda service, parent: False,
     "provider_paused": lambda service, name: name in service.config.providers and is_paused(service, name),
 }
 
@@ -78,8 +82,49 @@ def _renewed(service: Service) -> Cache[Cause]:
 def park(service: Service, job: Job, reason: str, subjects: Sequence[str]) -> Job:
     cause = Cause(reason=reason, subjects=sorted(set(subjects)), renewed_at=service.clock.now())
     # The cause first: the sweeper finds parked jobs only through it.
-    service.shared(_renewed).get(cause.id, lambda: service.table.put(cause))
+    since = cause.renewed_at if reason == COST_CAP else 0  # `forget_cap` may have removed it.
+    service.shared(_renewed).get(cause.id, lambda: service.table.put(cause), since=since)
     return apply(service, job, partial(transitions.park, seq=job.seq, reason=reason, cause=cause.id))
+
+
+def hold_back(service: Service, tenant: Tenant, job: Job) -> bool:
+    """Park or end a job that has no room under its tenant's budget or its parent's cap. Returns whether it had none."""
+    ledger = service.shared(Ledger)
+    account = next(filter(ledger.is_full, spending.accounts_of(service, tenant, job)), None)
+    if account is None:
+        return False
+    reason, subject = spending.cause_of(job, account)
+    if reason == COST_CAP and ledger.balance(account).spent >= account.limit:
+        end = partial(
+            transitions.fail, seq=job.seq, code=COST_CAP_REACHED, message=CAP_MESSAGE, now=service.clock.now()
+        )
+        apply(service, job, end)
+        return True
+    was_held = ledger.balance(account).held
+    park(service, job, reason, [subject])
+    # The last of the calls that it waits for may have ended meanwhile, and found nobody to wake.
+    if was_held and ((now := ledger.balance(account, fresh=True)).used < account.limit or not now.held):
+        wake(service, subject)
+    return True
+
+
+def pass_room_on(service: Service, job: Job, hold: Hold | None) -> None:
+    """After an attempt, wake the jobs that waited for its reservation. The sweeper would take up to a minute."""
+    tight = [each for each in hold.accounts if service.shared(Ledger).is_tight(each, hold)] if hold else []
+    with tolerated("wake jobs", job=job.id):
+        keys = [
+            Cause(reason=reason, subjects=[subject]).key
+            for reason, subject in map(partial(spending.cause_of, job), tight)
+        ]
+        for cause in service.table.get_many(Cause, keys):
+            if _wake_some(service, cause, _FIRST_WAKE) == _FIRST_WAKE:
+                wake(service, *cause.subjects)
+
+
+def forget_cap(service: Service, parent: str) -> None:
+    """Once none of a parent's jobs is unfinished, which spares the sweeper a look at it each minute."""
+    with tolerated("forget cause", id=parent):
+        service.table.delete([Cause(reason=COST_CAP, subjects=[parent]).key])
 
 
 def all_causes(service: Service) -> list[Cause]:
@@ -112,10 +157,19 @@ def _wake_some(service: Service, cause: Cause, most: int) -> int:
     if all(HOLDS[cause.reason](service, subject) for subject in cause.subjects):
         return 0
     jobs = service.table.get_many(Job, parked_keys(service.table, cause.id, most))
-    if jobs := [job for job in jobs if job.parked_under == cause.id]:
+    if jobs := _with_room(service, cause, [job for job in jobs if job.parked_under == cause.id]):
         apply_to_all(service, jobs, partial(transitions.unpark, cause=cause.id, now=service.clock.now()))
         log("jobs.woken", reason=cause.reason, jobs=len(jobs))
     return len(jobs)
+
+
+def _with_room(service: Service, cause: Cause, jobs: list[Job]) -> list[Job]:
+    """Of jobs that wait for money, only those that will fit. The others would be written twice for nothing."""
+    if jobs and cause.reason in (MONTHLY_BUDGET, COST_CAP):
+        for account in spending.accounts_of(service, _tenant(service, jobs[0].tenant), jobs[0]):
+            if spending.cause_of(jobs[0], account)[0] == cause.reason:
+                return jobs[: spending.how_many_to_wake(service, account, jobs)]
+    return jobs
 
 
 KIND = Kind(Cause, step=_look)

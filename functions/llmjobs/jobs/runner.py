@@ -4,28 +4,31 @@ from functools import partial
 
 from llmjobs import limits
 from llmjobs.aws.consumer import Ticket
+from llmjobs.aws.increments import NoRoom
 from llmjobs.aws.queues import Message
 from llmjobs.config import Target
+from llmjobs.costs.budgets import reason_to_hold
 from llmjobs.ids import new_token
-from llmjobs.jobs import transitions
+from llmjobs.jobs import spending, transitions
 from llmjobs.jobs.attempt import run_attempt, too_many_tokens
 from llmjobs.jobs.bodies import Body, job_with_request
 from llmjobs.jobs.byte_budget import ByteBudget
 from llmjobs.jobs.conclude import Concluder
 from llmjobs.jobs.document_load import read_documents
-from llmjobs.jobs.model import LEASE_MARGIN, Job
-from llmjobs.jobs.parking import park
+from llmjobs.jobs.model import LEASE_MARGIN, Job, Reservation
+from llmjobs.jobs.parking import hold_back, park, pass_room_on
 from llmjobs.jobs.phases import Ready
 from llmjobs.jobs.recovery import recover
 from llmjobs.jobs.store import apply, load_job, record_outcome
+from llmjobs.jobs.targets import MODEL_NOT_PRICED, no_price
 from llmjobs.pacing.admission import Admission, CallRequest, Permit, Wait, configured_limits, patience
 from llmjobs.pacing.gates import Gates
 from llmjobs.service import Service
 from llmjobs.tenants.store import Tenant, settings_of
-from llmjobs.tenants.usage import reason_to_hold
 
 # Longer than any worker of an earlier deployment lives on.
 _DEPLOY_SECONDS = 30 * limits.MINUTE
+_RESERVING_TRIES = 4
 
 
 def run_job(service: Service, return_by: float, message: Message, ticket: Ticket) -> None:
@@ -70,6 +73,8 @@ def _try_to_call(service: Service, job: Job, request: Body | None, ticket: Ticke
     if reason := reason_to_hold(service, tenant):
         park(service, job, reason, [tenant.id])
         return None
+    if hold_back(service, tenant, job):
+        return None
     call = _call_request(job, tenant, now)
     targets = [target for target in job.targets(service.config) if not job.run.on(target).given_up]
     if not targets or any(route not in service.config.routes for route in job.spec.routes):
@@ -78,12 +83,18 @@ def _try_to_call(service: Service, job: Job, request: Body | None, ticket: Ticke
         message = "The job's model or route is no longer in the configuration."
         apply(service, job, partial(transitions.fail, seq=job.seq, code="model_not_found", message=message, now=now))
         return None
+    # The budget may have been set after the job was accepted. Release 0.1 accepted jobs with no price under one.
+    if job.size.prompt_tokens is not None and spending.accounts_of(service, tenant, job):
+        message = f"{no_price(targets[0])}."
+        if not (targets := [target for target in targets if spending.is_priced(service.config, target)]):
+            apply(service, job, partial(transitions.fail, seq=job.seq, code=MODEL_NOT_PRICED, message=message, now=now))
+            return None
     if all(service.shared(Gates).read(target)[1].paused for target in targets):
         park(service, job, "provider_paused", [target.provider for target in targets])
         return None
     for target in targets:
         if limit := _outgrown_limit(service, job, target):
-            if claimed := _claim(service, job, ticket, call.owner, target, now):
+            if claimed := _claim(service, job, ticket, call.owner, target, now, Reservation()):
                 record_outcome(service, claimed, claimed.attempts_made, too_many_tokens(job, limit))
             return None
     busy_until = [until for target in targets if (until := job.run.on(target).busy_until) > now]
@@ -97,18 +108,35 @@ def _try_to_call(service: Service, job: Job, request: Body | None, ticket: Ticke
     if not isinstance(permit, Permit):
         return Wait(permit.reason, min([permit.until, *busy_until]), permit.booking, permit.refused)
     try:
-        if claimed := _claim(service, job, ticket, call.owner, permit.target, permit.start_at):
-            run_attempt(service, claimed, request, call, permit)
+        for _ in range(_RESERVING_TRIES):
+            for reservation in spending.reserve(service, tenant, [job], permit.target):
+                try:
+                    claimed = _claim(service, job, ticket, call.owner, permit.target, permit.start_at, reservation)
+                except NoRoom:
+                    spending.refresh(service, tenant, job)
+                    continue
+                if claimed:
+                    run_attempt(service, claimed, request, call, permit)
+                    pass_room_on(service, job, reservation.hold)
+                return None
+            if hold_back(service, tenant, job):
+                return None
     finally:
         admission.release(permit)
-    return None
+    return Wait("capacity", now + patience(0, 2))
 
 
-def _claim(service: Service, job: Job, ticket: Ticket, owner: str, target: Target, start_at: float) -> Job | None:
+def _claim(
+    service: Service, job: Job, ticket: Ticket, owner: str, target: Target, start_at: float, reservation: Reservation
+) -> Job | None:
     # Before the claim, so that there is no moment at which a death leaves the message hidden for longer than the lease.
     ticket.hide_until(start_at + job.spec.timeout_seconds + LEASE_MARGIN)
     seq = job.seq
-    job = apply(service, job, partial(transitions.claim, seq=seq, owner=owner, target=target, start_at=start_at))
+    job = apply(
+        service,
+        job,
+        partial(transitions.claim, seq=seq, owner=owner, target=target, start_at=start_at, reservation=reservation),
+    )
     if job.owner == owner:
         return job
     if job.owner and job.seq == seq:
@@ -129,6 +157,8 @@ def _call_request(job: Job, tenant: Tenant, now: float) -> CallRequest:
         tenant=job.tenant,
         lane=job.lane,
         tokens=job.size.tokens,
+        max_tokens=job.size.answer_cap or 0,
+        priority=job.spec.priority,
         longest_call=job.spec.timeout_seconds + LEASE_MARGIN,
         tenant_seats=tenant.max_in_flight,
         waited=now - job.run_started_at,

@@ -1,13 +1,16 @@
 """The second part of an attempt: make the call, and stay with it until it ends or is no longer wanted."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
 from llmjobs.clock import Clock
+from llmjobs.config import Provider
+from llmjobs.costs.bounds import likely_cost
 from llmjobs.jobs import transitions
+from llmjobs.jobs.attempt_log import raise_estimate
 from llmjobs.jobs.chunks import ChunkWriter
 from llmjobs.jobs.model import Job
 from llmjobs.jobs.prepare import Request
@@ -16,6 +19,7 @@ from llmjobs.jobs.watch import Watch
 from llmjobs.providers.transport import Reply, Transport
 from llmjobs.service import Service
 from llmjobs.telemetry import log_error, tolerated
+from llmjobs.tokens import BYTES_PER_TOKEN
 
 # The part of the lease that is kept for storing what came of the call.
 STORING_SECONDS = 15
@@ -30,11 +34,19 @@ class Starter:
     watch: Watch
     chunk_writer: Callable[[Job], ChunkWriter]
     apply: Apply
+    providers: Mapping[str, Provider]
 
     @classmethod
     def of(cls, service: Service) -> Self:
         transport, watch = service.shared(Transport), service.shared(Watch)
-        return cls(service.clock, transport, watch, partial(ChunkWriter, service), partial(apply, service))
+        return cls(
+            service.clock,
+            transport,
+            watch,
+            partial(ChunkWriter, service),
+            partial(apply, service),
+            service.config.providers,
+        )
 
     def start(self, job: Job, request: Request) -> Reply | None:
         """None if the job was cancelled, deleted or taken over meanwhile."""
@@ -48,6 +60,8 @@ class Starter:
                         reply.broke = "timeout"
                         break
                     if self.watch.is_unwanted(job):
+                        call.cancel()
+                        self._charge_for_what_arrived(job, reply)
                         return None
                     if reply.stream:
                         latest = self._publish(latest, job.owner or "", chunks, reply.stream.pieces)
@@ -57,6 +71,14 @@ class Starter:
             log_error("call provider", error, job=job.id)
             reply.broke = "cut"
         return reply
+
+    def _charge_for_what_arrived(self, job: Job, reply: Reply) -> None:
+        """Whoever cut the call off could only assume an answer of the usual length."""
+        attempt, streamed = job.attempts[-1], reply.stream.size // BYTES_PER_TOKEN if reply.stream else 0
+        nanos = likely_cost(job.size.prompt, self.providers[attempt.provider], attempt.model, attempt.way, streamed)
+        if nanos > attempt.if_lost:
+            with tolerated("charge for stream", job=job.id):
+                self.apply(job, partial(raise_estimate, number=attempt.number, nanos=nanos))
 
     def _still_running(self, call: Future[None], deadline: float, *, is_stream: bool) -> bool:
         # Many streams at once each write less often, so that together they leave the worker's CPU to the calls.

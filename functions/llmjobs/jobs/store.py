@@ -4,10 +4,13 @@ import random
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from llmjobs.aws.increments import Increment
 from llmjobs.aws.records import Record
 from llmjobs.aws.table import Stale
+from llmjobs.costs.ledger import Ledger
 from llmjobs.errors import NotFound
 from llmjobs.jobs import transitions
+from llmjobs.jobs.attempt_log import movements
 from llmjobs.jobs.bodies import ROW_BYTES
 from llmjobs.jobs.events import deliveries_for
 from llmjobs.jobs.model import Job, job_key
@@ -39,9 +42,21 @@ def find_job(service: Service, caller: ApiKey, job_id: str) -> Job:
 
 
 def apply(service: Service, job: Job, transition: Transition, *, also: Sequence[Record] = ()) -> Job:
-    """Returns the job as it now stands. `also` is written in the same transaction, if the transition applies."""
-    before, after = advance(service, job, transition, lambda was, now: [*deliveries_for(service, was, now), *also])
+    """Returns the job as it now stands. `also` is written in the same transaction, if the transition applies.
+
+    Raises NoRoom if it opens an attempt whose reservation no longer fits.
+    """
+    ledger, booked = service.shared(Ledger), list[Increment]()
+
+    def increments(was: Job, now: Job) -> list[Increment]:
+        booked[:] = ledger.increments(movements(was, now))
+        return booked
+
+    before, after = advance(
+        service, job, transition, lambda was, now: [*deliveries_for(service, was, now), *also], increments
+    )
     if after is not before:
+        ledger.note(booked)
         _log_transition(before, after)
         _free_places(service, before, after)
     return after
@@ -66,11 +81,14 @@ def apply_to_all(service: Service, jobs: Sequence[Job], transition: Transition) 
 def commit_together(service: Service, pairs: Sequence[tuple[Job, Job]], *others: Record) -> list[Job]:
     """Write jobs, each given before and after a transition that has no event, and `others`: all or none.
 
-    Raises Stale if any has changed since it was read. Returns the jobs as they now stand.
+    Raises Stale if any has changed since it was read, and NoRoom as `apply` does. Returns the jobs as they now stand.
     """
     changed = [(before, after) for before, after in pairs if after is not before]
     records = [*(after for _, after in changed), *others]
-    written = {each.id: each for each in service.table.commit_all(records) if isinstance(each, Job)}
+    ledger = service.shared(Ledger)
+    booked = ledger.increments(each for before, after in changed for each in movements(before, after))
+    written = {each.id: each for each in service.table.commit_all(records, increments=booked) if isinstance(each, Job)}
+    ledger.note(booked)
     for before, after in changed:
         _log_transition(before, after)
         _free_places(service, before, after)

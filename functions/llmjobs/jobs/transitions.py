@@ -7,14 +7,14 @@ repeated, or lose a race, without harm.
 from collections.abc import Sequence
 
 from llmjobs.config import Target
-from llmjobs.jobs.attempt_log import UNCERTAIN, charge, close_attempt, open_attempt
-from llmjobs.jobs.model import LEASE_MARGIN, Ending, Job, Run
+from llmjobs.jobs.attempt_log import UNCERTAIN, close_attempt, count_job, open_attempt
+from llmjobs.jobs.model import LEASE_MARGIN, Ending, Job, Reservation, Run
 from llmjobs.jobs.phases import Ended, Held, Parked, Phase, Ready
 from llmjobs.jobs.retry_policy import next_step
 from llmjobs.jobs.schemas import Status
 from llmjobs.outcome import Outcome, Verdict
 from llmjobs.pacing.admission import Wait
-from llmjobs.tally import UNKNOWN_CALL, Tally
+from llmjobs.tally import UNKNOWN_CALL
 
 # So that what one job adds to the totals always fits a transaction.
 _ENDINGS_KEPT = 10
@@ -23,6 +23,7 @@ LAST_ERROR = " The last error was: "
 WORKER_DIED = Outcome(
     verdict=Verdict.LOST, code="worker_died", message="The worker stopped during the call.", tally=UNKNOWN_CALL
 )
+_NOTHING_RESERVED = Reservation()
 _CUT_OFF = Outcome(verdict=Verdict.CANCELLED, tally=UNKNOWN_CALL)
 
 
@@ -54,12 +55,14 @@ def unpark(job: Job, *, cause: str, now: float) -> Job:
 # An attempt
 
 
-def claim(job: Job, *, seq: int, owner: str, target: Target, start_at: float) -> Job:
+def claim(
+    job: Job, *, seq: int, owner: str, target: Target, start_at: float, reservation: Reservation = _NOTHING_RESERVED
+) -> Job:
     if not job.is_ready(seq):
         return job
     start_at = round(start_at, 3)
     lease = Held(owner=owner, lease_until=start_at + job.spec.timeout_seconds + LEASE_MARGIN)
-    return open_attempt(job, target, start_at).but(phase=lease, recheck_at=0)
+    return open_attempt(job, target, start_at, reservation).but(phase=lease, recheck_at=0)
 
 
 def withdraw(job: Job, *, owner: str, wait: Wait) -> Job:
@@ -167,7 +170,7 @@ def _end(job: Job, ended: Ended) -> Job:
     if job.attempts and job.attempts[-1].ended_at is None:
         job, ended = close_attempt(job, job.attempts[-1], _CUT_OFF, now), ended.but(lease_until=job.lease_until)
     if not job.usage.jobs:
-        job = charge(job, job.attempts[-1].model if job.attempts else job.spec.models[0], Tally(jobs=1), now)
+        job = count_job(job, now)
     waited = round((job.run.started_at or now) - job.run_started_at, 2)
     ending = Ending(at=int(now), status=ended.status, code=ended.error.code if ended.error else None, waited=waited)
     return job.but(

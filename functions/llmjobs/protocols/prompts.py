@@ -1,7 +1,6 @@
 """How large a payload's prompt is, and how large its answer may be. It reads all the endpoints' shapes alike."""
 
 import json
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,17 +12,29 @@ _TOKENS_PER_MESSAGE = 4
 _TOKENS_BEFORE_THE_ANSWER = 3
 _PROMPT_FIELDS = ("messages", "input", "prompt", "instructions", "system")
 _JSON_FIELDS = ("tools", "functions", "response_format", "text", "output_config")
-_NOT_SENT_AS_TEXT = {"type", "role", "id", "detail", "cache_control", "media_type", "file_id", "file_data", "filename"}
-_PICTURES = ("image_url", "input_image", "image")
-_ENCODED = re.compile(r"data:[\w.+/-]+;base64,|[A-Za-z0-9+/]{1000}")
+_NOT_SENT_AS_TEXT = {
+    "type",
+    "role",
+    "id",
+    "detail",
+    "cache_control",
+    "media_type",
+    "file_id",
+    "file_data",
+    "filename",
+    "signature",
+    "encrypted_content",
+}
+_PICTURES = ("image_url", "input_image", "image", "input_audio")
 _OWN_TOOLS = (None, "function", "custom")
 _FETCHED_BY_THE_PROVIDER = ("previous_response_id", "conversation", "web_search_options", "mcp_servers", "container")
 
 
 @dataclass(frozen=True)
 class PromptSize:
-    # Without the documents that it attaches, which have to be read first.
+    # Of text, and how many images and recordings it holds. Both leave out its files, which have to be read first.
     tokens: int
+    pictures: int
     # The cap on each answer, if the payload sets one, and how many answers it asks for.
     answer_cap: int | None
     answers: int
@@ -32,20 +43,26 @@ class PromptSize:
     # The service tier or speed that it asks for.
     tier: str | None
 
+    def priced_as(self, way: str) -> str:
+        """A live call is billed in the tier that it asks for, unless its reply names another."""
+        return self.tier if self.tier and way == "live" else way
+
 
 def measure_prompt(endpoint: str, payload: dict[str, Any]) -> PromptSize:
-    tokens = sum(_tokens_in(payload.get(name)) for name in _PROMPT_FIELDS)
+    pictures: list[object] = []
+    tokens = sum(_tokens_in(payload.get(name), pictures) for name in _PROMPT_FIELDS)
     schemas = [payload[name] for name in _JSON_FIELDS if payload.get(name)]
     # A schema is sent in a form that is shorter than its JSON.
     tokens += count_tokens(json.dumps(schemas, ensure_ascii=False, separators=(",", ":"))) * 2 // 3 if schemas else 0
     if endpoint == "/v1/embeddings":
-        return PromptSize(max(1, tokens), answer_cap=0, answers=1, can_grow=False, tier=None)
+        return PromptSize(max(1, tokens), len(pictures), answer_cap=0, answers=1, can_grow=False, tier=None)
     caps = (payload.get(name) for name in ("max_completion_tokens", "max_output_tokens", "max_tokens"))
     tools, answers = payload.get("tools"), payload.get("n")
     is_hosted = (isinstance(tool, dict) and tool.get("type") not in _OWN_TOOLS for tool in _as_list(tools))
     tier = "fast" if payload.get("speed") == "fast" else payload.get("service_tier")
     return PromptSize(
         tokens=tokens + _TOKENS_BEFORE_THE_ANSWER,
+        pictures=len(pictures),
         answer_cap=next((min(cap, 10**9) for cap in caps if type(cap) is int and cap > 0), None),
         answers=min(answers, 1000) if type(answers) is int and answers > 0 else 1,
         can_grow=any(is_hosted)
@@ -55,17 +72,21 @@ def measure_prompt(endpoint: str, payload: dict[str, Any]) -> PromptSize:
     )
 
 
-def _tokens_in(value: Any) -> int:
+def _tokens_in(value: Any, pictures: list[object]) -> int:
+    """Pictures are added to the list, and count for nothing here."""
     if isinstance(value, str):
-        return TOKENS_PER_PICTURE if _ENCODED.match(value) else count_tokens(value)
+        return count_tokens(value)
     if isinstance(value, list):
-        return sum(map(_tokens_in, value))
+        return sum(_tokens_in(each, pictures) for each in value)
     if not isinstance(value, dict):
         return int(value is not None)
     if value.get("type") in _PICTURES:
-        return TOKENS_PER_PICTURE
+        pictures.extend([] if value.get("file_id") else [value])
+        return 0
+    if value.get("type") == "base64":
+        return 0
     parts = (part for name, part in value.items() if name not in _NOT_SENT_AS_TEXT)
-    return sum(map(_tokens_in, parts)) + _TOKENS_PER_MESSAGE * ("role" in value)
+    return sum(_tokens_in(part, pictures) for part in parts) + _TOKENS_PER_MESSAGE * ("role" in value)
 
 
 def _links_a_file(value: Any) -> bool:

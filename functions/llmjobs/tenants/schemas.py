@@ -34,7 +34,9 @@ class TenantView(Output):
     monthly_budget_usd: float | None
     retention_days: int | None
     default_priority: Priority = "normal"
-    spent_this_month_usd: Annotated[float, Field(description="What counts against the budget: priced calls only.")]
+    spent_this_month_usd: Annotated[
+        float, Field(description="What counts against the budget: every known or estimated cost.")
+    ]
 
 
 class KeyRequest(Input):
@@ -63,6 +65,7 @@ class CreatedKey(KeyView):
 class UsageRow(Usage):
     day: str
     tenant: str
+    provider: Annotated[str | None, Field(description="With `by_provider`, where it is known.")] = None
     model: str
     jobs: int
     calls: int

@@ -4,13 +4,27 @@ from collections.abc import Callable
 from typing import ClassVar
 
 from llmjobs import limits
-from llmjobs.aws.records import Key, Record
+from llmjobs.aws.records import Key, Record, Stored
 from llmjobs.cache import Cache
 from llmjobs.service import Service
 from llmjobs.shapes import Priority
 
 SETTINGS_SECONDS = 2
 _PARTITION = "tenants"
+
+
+class BudgetState(Stored):
+    """What the latest look at the usage totals found."""
+
+    month: str
+    usd: float
+    # Nanodollars that were spent while there was no budget, and so are not in the ledger.
+    unbooked: int = 0
+    # The highest threshold reached.
+    percent: int = 0
+    # How many events there have been, and the thresholds that the alarm topic has yet to hear of.
+    events: int = 0
+    unalarmed: list[int] = []
 
 
 class Tenant(Record):
@@ -25,10 +39,15 @@ class Tenant(Record):
     monthly_budget_usd: float | None = None
     retention_days: int | None = None
     default_priority: Priority = "normal"
+    budget: BudgetState | None = None
 
     @property
     def key(self) -> Key:
-        return Key(_PARTITION, self.id)
+        return tenant_key(self.id)
+
+
+def tenant_key(name: str) -> Key:
+    return Key(_PARTITION, name)
 
 
 def _recent_tenants(service: Service) -> Cache[Tenant]:
@@ -48,7 +67,11 @@ def change_tenant(service: Service, name: str, change: Callable[[Tenant], Tenant
     """Makes the tenant if it is new."""
     found = find_tenant(service, name) or Tenant(id=name, created_at=service.clock.now())
     _, tenant = service.table.change(found, lambda now: change(now) if now.revision else change(now).but())
-    return service.shared(_recent_tenants).put(name, tenant)
+    return remember_tenant(service, tenant)
+
+
+def remember_tenant(service: Service, tenant: Tenant) -> Tenant:
+    return service.shared(_recent_tenants).put(tenant.id, tenant)
 
 
 def ensure_tenant(service: Service, name: str) -> Tenant:

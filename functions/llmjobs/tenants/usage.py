@@ -1,4 +1,4 @@
-"""What was spent: totals by tenant, day and model."""
+"""What was spent, by tenant, day, provider and model."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -8,7 +8,6 @@ from llmjobs.aws.records import Key, Record, Stored
 from llmjobs.cache import Cache
 from llmjobs.service import Service
 from llmjobs.tally import NANOS_PER_DOLLAR, Tally
-from llmjobs.tenants.store import Tenant
 
 SPEND_SECONDS = 10
 
@@ -16,6 +15,10 @@ SPEND_SECONDS = 10
 class Charge(Stored):
     day: str
     model: str
+    # None for a job that ended with no attempt, and in what release 0.1 wrote.
+    provider: str | None = None
+    # Its cost is in the ledger of the tenant's budget.
+    booked: bool = False
     tally: Tally
 
 
@@ -25,20 +28,28 @@ class DailyUsage(Record):
     tenant: str
     day: str
     model: str
+    provider: str | None = None
     # Each shard of the sweeper has its own row, so their transactions never collide.
     shard: int
     tally: Tally = Tally()
+    # The nanodollars of it that are in the ledger of the tenant's budget.
+    booked: int = 0
 
     @property
     def key(self) -> Key:
-        return Key(f"usage#{self.tenant}", f"{self.day}#{self.shard}#{self.model}")
+        provider = f"@{self.provider}" if self.provider else ""
+        return Key(f"usage#{self.tenant}", f"{self.day}#{self.shard}{provider}#{self.model}")
 
     def __add__(self, other: "DailyUsage") -> "DailyUsage":
-        return self.but(tally=self.tally + other.tally)
+        return self.but(tally=self.tally + other.tally, booked=self.booked + other.booked)
 
 
 def day_of(moment: float) -> str:
     return datetime.fromtimestamp(moment, UTC).date().isoformat()
+
+
+def month_of(moment: float) -> str:
+    return day_of(moment)[:7]
 
 
 def usage_between(service: Service, tenant: str, first_day: str, last_day: str) -> Iterator[DailyUsage]:
@@ -50,21 +61,9 @@ def _recent_spend(service: Service) -> Cache[float]:
 
 
 def spent_this_month(service: Service, tenant: str) -> float:
-    month = day_of(service.clock.now())[:7]
+    month = month_of(service.clock.now())
 
     def add_up() -> float:
         return sum(row.tally.nanos for row in usage_between(service, tenant, month, month)) / NANOS_PER_DOLLAR
 
     return service.shared(_recent_spend).get((tenant, month), add_up)
-
-
-def is_over_budget(service: Service, tenant: Tenant) -> bool:
-    budget = tenant.monthly_budget_usd
-    return budget is not None and spent_this_month(service, tenant.id) >= budget
-
-
-def reason_to_hold(service: Service, tenant: Tenant) -> str | None:
-    """Why none of this tenant's calls may start now, if that is so."""
-    if tenant.paused:
-        return "tenant_paused"
-    return "monthly_budget" if is_over_budget(service, tenant) else None

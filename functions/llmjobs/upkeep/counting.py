@@ -6,11 +6,14 @@ from typing import Any
 
 from llmjobs.aws.records import Key, Record
 from llmjobs.aws.table import Stale
+from llmjobs.costs.budgets import BudgetCheck, run_check
 from llmjobs.jobs.model import Job
 from llmjobs.overview.activity import Activity, uncounted_activity
 from llmjobs.service import Service
 from llmjobs.tally import Tally
-from llmjobs.tenants.usage import DailyUsage
+from llmjobs.telemetry import tolerated
+from llmjobs.tenants.store import Tenant, tenant_key
+from llmjobs.tenants.usage import Charge, DailyUsage
 
 _JOBS_PER_TRANSACTION = 50
 _ROWS_PER_TRANSACTION = 100
@@ -21,38 +24,61 @@ def count_usage(service: Service, jobs: Sequence[Job], shard: int) -> None:
     while left:
         some, left = left[:_JOBS_PER_TRANSACTION], left[_JOBS_PER_TRANSACTION:]
         additions = _additions(some, shard)
-        while len(some) > 1 and len(some) + len({each.key for each in additions}) > _ROWS_PER_TRANSACTION:
+        while len(some) > 1 and _rows_for(some, additions) > _ROWS_PER_TRANSACTION:
             some, left = some[: len(some) // 2], some[len(some) // 2 :] + left
             additions = _additions(some, shard)
         try:
-            _count(service, some, additions)
+            _count(service, some, additions, shard)
         except Stale as stale:
             # A job that moved on is counted next time. If a total moved, another sweeper is at work.
             if len(others := [job for job in some if job.key != stale.key]) < len(some):
                 left += others
 
 
+def _rows_for(jobs: Sequence[Job], additions: Sequence[Record]) -> int:
+    """With a check of each tenant's budget."""
+    return len(jobs) + len({each.key for each in additions}) + len({job.tenant for job in jobs})
+
+
 def _additions(jobs: Sequence[Job], shard: int) -> list[DailyUsage | Activity]:
-    tallies = defaultdict[tuple[str, str, str], list[Tally]](list)
+    charges = defaultdict[tuple[str, str, str | None, str], list[Charge]](list)
     for job in jobs:
         for charge in job.uncounted:
-            tallies[job.tenant, charge.day, charge.model].append(charge.tally)
-    charges = [
-        DailyUsage(tenant=tenant, day=day, model=model, shard=shard, tally=Tally.total(parts))
-        for (tenant, day, model), parts in tallies.items()
+            charges[job.tenant, charge.day, charge.provider, charge.model].append(charge)
+    usage = [
+        DailyUsage(
+            tenant=tenant,
+            day=day,
+            provider=provider,
+            model=model,
+            shard=shard,
+            tally=Tally.total(part.tally for part in parts),
+            booked=sum(part.tally.nanos for part in parts if part.booked),
+        )
+        for (tenant, day, provider, model), parts in charges.items()
     ]
-    return [*charges, *uncounted_activity(jobs, shard)]
+    return [*usage, *uncounted_activity(jobs, shard)]
 
 
-def _count(service: Service, jobs: list[Job], additions: list[DailyUsage | Activity]) -> None:
-    stored = service.table.get_items(each.key for each in additions)
+def _count(service: Service, jobs: list[Job], additions: list[DailyUsage | Activity], shard: int) -> None:
+    spenders = {each.tenant for each in additions if isinstance(each, DailyUsage) and each.tally.nanos}
+    stored = service.table.get_items([*(each.key for each in additions), *map(tenant_key, spenders)])
     totals: dict[Key, Record] = {}
     for each in additions:
         total: Any = totals.get(each.key) or service.table.load(type(each), stored.get(each.key))
         totals[each.key] = total + each if total else each
-    # A job that is on its way will soon be written again, so its place in the `due` index is left as it is.
     counted = [
-        job.but(uncounted=[], uncounted_endings=[], due_at=None if job.ended_at or job.parked_under else job.due_at)
-        for job in jobs
+        job.but(uncounted=[], uncounted_endings=[], due_at=None if job.status.is_final else job.due_at) for job in jobs
     ]
-    service.table.commit(*counted, *totals.values())
+    checks = [
+        BudgetCheck(tenant=name, shard=shard, asked_at=service.clock.now())
+        for name in spenders
+        if (tenant := service.table.load(Tenant, stored.get(tenant_key(name))))
+        and tenant.monthly_budget_usd is not None
+    ]
+    service.table.commit(*counted, *totals.values(), overwrite=checks)
+    for check in checks:
+        # If this fails, the row is due at the next sweep.
+        with tolerated("check budget", tenant=check.tenant):
+            if written := service.table.get(BudgetCheck, check.key):
+                run_check(service, written)

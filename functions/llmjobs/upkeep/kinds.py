@@ -5,6 +5,7 @@ from typing import Any
 from llmjobs.batches import steps as batch_steps
 from llmjobs.batches.model import Batch, InputCopy
 from llmjobs.batches.upkeep import tend_batch, tend_input_copy
+from llmjobs.costs import budgets
 from llmjobs.documents import file_text
 from llmjobs.files.store import File, erase_when_due
 from llmjobs.files.uploads import Upload, sweep_upload
@@ -18,6 +19,7 @@ from llmjobs.webhooks.deliveries import Delivery, redeliver_if_missed, tend_deli
 _KINDS: list[Kind[Any]] = [
     Kind(Job, step=run_job, tend=tend_job, rescue=rescue_job, run_again=run_job_again),
     parking.KIND,
+    budgets.KIND,
     Kind(Batch, step=scheduled_step(Batch, batch_steps.take_step), tend=tend_batch),
     Kind(InputCopy, tend=tend_input_copy),
     # Its steps are taken by the webhook function, which does without the workers' libraries.

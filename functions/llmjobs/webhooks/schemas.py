@@ -53,6 +53,8 @@ EventType = Literal[
     "batch.failed",
     "batch.expired",
     "batch.cancelled",
+    "budget.warning",
+    "budget.reached",
 ]
 _Name = Annotated[str, Field(min_length=1, max_length=256)]
 _EventTypes = Annotated[list[EventType], Field(min_length=1, max_length=50)]

@@ -9,7 +9,7 @@ from llmjobs.aws.indexes import IndexQuery
 from llmjobs.batches import actions
 from llmjobs.batches.model import Batch
 from llmjobs.batches.results import results_so_far
-from llmjobs.batches.schemas import BatchRequest, BatchStatus, BatchView, ListedResult
+from llmjobs.batches.schemas import BatchRequest, BatchRetry, BatchStatus, BatchView, ListedResult
 from llmjobs.batches.store import find_batch
 from llmjobs.batches.views import batch_view
 from llmjobs.shapes import Page, PageQuery, TenantName, page_of
@@ -65,6 +65,6 @@ def cancel_batch(call: Call, batch_id: str) -> BatchView:
 
 
 @router.post("/v1/batches/{batch_id}/retry")
-def retry_batch(call: Call, batch_id: str) -> BatchView:
+def retry_batch(call: Call, batch_id: str, body: BatchRetry) -> BatchView:
     """Run again only the lines that did not complete. The new output file holds the earlier results too."""
-    return batch_view(actions.retry(call.service, find_batch(call.service, call.caller, batch_id)))
+    return batch_view(actions.retry(call.service, find_batch(call.service, call.caller, batch_id), body.max_cost_usd))

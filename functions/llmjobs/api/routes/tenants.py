@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from llmjobs.api.router import Call, Router
+from llmjobs.costs.budgets import review_budget
 from llmjobs.errors import Conflict, InvalidField, NotFound
 from llmjobs.jobs.parking import wake
 from llmjobs.service import Service
@@ -34,6 +35,7 @@ class UsageQuery(Query):
     tenant: TenantName | None = None
     start: Annotated[date | None, Field(description="The first day, in UTC. By default 30 days before `end`.")] = None
     end: Annotated[date | None, Field(description="The last day. By default today.")] = None
+    by_provider: Annotated[bool, Field(description="Give each provider of a model a row of its own.")] = False
 
 
 @router.get("/v1/me")
@@ -112,10 +114,10 @@ def list_usage(call: Call, query: UsageQuery) -> Page[UsageRow]:
     if not 0 <= (end - start).days < _USAGE_DAYS:
         raise InvalidField("start", f"must be on or before end, and less than {_USAGE_DAYS} days before it")
     scope = call.scope(query.tenant)
-    totals: dict[tuple[str, str, str], Tally] = defaultdict(Tally)
+    totals: dict[tuple[str, str, str, str], Tally] = defaultdict(Tally)
     for tenant in [scope] if scope else [each.id for each in all_tenants(call.service)]:
         for row in usage_between(call.service, tenant, start.isoformat(), end.isoformat()):
-            totals[row.day, tenant, row.model] += row.tally
+            totals[row.day, tenant, row.model, (query.by_provider and row.provider) or ""] += row.tally
         if len(totals) > _USAGE_ROWS:
             raise InvalidField("start", f"gives more than {_USAGE_ROWS:,} rows; ask for fewer days, or one tenant")
     return page_of([_usage_row(*key, tally) for key, tally in sorted(totals.items())])
@@ -132,6 +134,8 @@ def _change(service: Service, name: str, settings: dict[str, Any]) -> TenantView
     if isinstance(days, int) and days > longest:
         raise InvalidField("retention_days", f"may be {longest} at most, the deployment's jobs.retention_days")
     tenant = change_tenant(service, name, lambda tenant: tenant.but(**settings))
+    if "monthly_budget_usd" in settings:
+        tenant = review_budget(service, tenant)
     if settings.get("paused") is False or "monthly_budget_usd" in settings:
         wake(service, name)
     return _tenant_view(service, tenant)
@@ -147,6 +151,13 @@ def _key_view(key: keys.ApiKey) -> KeyView:
     return KeyView(**key.model_dump() | times)
 
 
-def _usage_row(day: str, tenant: str, model: str, tally: Tally) -> UsageRow:
-    counts = {"day": day, "tenant": tenant, "model": model, "jobs": tally.jobs, "calls": tally.calls}
+def _usage_row(day: str, tenant: str, model: str, provider: str, tally: Tally) -> UsageRow:
+    counts = {
+        "day": day,
+        "tenant": tenant,
+        "model": model,
+        "provider": provider or None,
+        "jobs": tally.jobs,
+        "calls": tally.calls,
+    }
     return UsageRow.model_validate(tally.figures() | counts)

@@ -1,0 +1,196 @@
+"""The counters that keep spend within a limit.
+
+An attempt reserves the most that it can cost in the transaction that opens it, and settles in the one that closes it.
+The job's row guards both, so no crash or duplicate can leak a reservation or return one twice.
+
+Over all of an account's rows, `used` adds up to what is spent or reserved, and `held` to what is reserved. A call may
+start while the main row's `used` is below the limit, so the limit is passed by one call at most. While there is room
+for many calls, the main row lends to side rows, which keeps any one row from being hot: a loan raises the main row's
+`used` and takes the side row's below zero. Loans are recalled when room runs short.
+"""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from llmjobs import limits
+from llmjobs.aws.increments import Increment
+from llmjobs.aws.records import Key, Stored
+from llmjobs.cache import Cache
+from llmjobs.service import Service
+
+MAIN_ROW = 0
+_SIDE_ROWS = 32
+# With room for fewer calls than this, so few run at once that the main row serves them all.
+_AMPLE_CALLS = 64
+_LOANS_IN_THE_ROOM = 4 * _SIDE_ROWS
+# A transaction has 100 items, and may hold 50 jobs and the rows of two accounts.
+_MOST_RECALLS = 16
+# Every write checks the rows themselves, so an old balance can cost a second try but never an overspend.
+_BALANCE_SECONDS = 5 * limits.MINUTE
+_KEPT_SECONDS = (limits.RETENTION_DAYS + 35) * limits.DAY
+
+
+@dataclass(frozen=True)
+class Account:
+    """A tenant's month, or a batch or workflow. Amounts are in nanodollars."""
+
+    id: str
+    limit: int
+
+
+class Hold(Stored):
+    """An attempt's reservation."""
+
+    nanos: int
+    # By the id of each account, the row that it is on.
+    rows: dict[str, int]
+    # Needed only by the write that makes the reservation.
+    accounts: tuple[Account, ...] = Field(default=(), exclude=True)
+
+
+@dataclass(frozen=True)
+class Movement:
+    """What one write of a job changes for one of its reservations."""
+
+    hold: Hold
+    used: int
+    held: int
+    opens: bool
+
+
+@dataclass
+class Balance:
+    used_by_row: list[int]
+    held: int
+
+    @property
+    def used(self) -> int:
+        return sum(self.used_by_row)
+
+    @property
+    def spent(self) -> int:
+        return self.used - self.held
+
+
+class Ledger:
+    def __init__(self, service: Service) -> None:
+        self._table = service.table
+        self._clock = service.clock
+        self._balances = Cache[Balance](service.clock, _BALANCE_SECONDS)
+        self._limits: dict[str, int] = {}
+        self._overruns = Cache[int](service.clock, limits.HOUR)
+
+    def balance(self, account: Account, *, fresh: bool = False) -> Balance:
+        # Loans that were made under a higher limit must be seen.
+        if fresh or self._limits.get(account.id) != account.limit:
+            self._limits[account.id] = account.limit
+            return self._balances.get(account.id, lambda: self._read(account), since=self._clock.now())
+        return self._balances.get(account.id, lambda: self._read(account))
+
+    def is_full(self, account: Account) -> bool:
+        """Reads nothing unless this process has reason to think so."""
+        known = self._balances.peek(account.id)
+        if account.limit > 0 and (known is None or known.used < account.limit):
+            return False
+        return self.balance(account, fresh=True).used >= account.limit
+
+    def is_tight(self, account: Account, hold: Hold) -> bool:
+        """Whether other calls may have had to wait for this one."""
+        known = self._balances.peek(account.id)
+        is_short = known is not None and account.limit - known.used < _AMPLE_CALLS * hold.nanos // 2
+        return is_short or hold.rows[account.id] == MAIN_ROW
+
+    def plan(self, accounts: Sequence[Account], costs: Sequence[int]) -> list[Hold]:
+        """Holds for as many of the first `costs` as there seems to be room for. Writing them makes sure of it."""
+        for account in accounts:
+            costs = [max(cost, self.least_reservation(account.id)) for cost in costs]
+        for account in accounts:
+            if len(costs) > 1:
+                costs = costs[: how_many_fit(costs, account.limit - self.balance(account, fresh=True).used)]
+            elif self.is_full(account):
+                return []
+        rows = {account.id: self._row_for(account, sum(costs)) for account in accounts} if costs else {}
+        return [Hold(nanos=cost, rows=rows, accounts=tuple(accounts)) for cost in costs]
+
+    def least_reservation(self, account_id: str) -> int:
+        """What a recent call cost that passed its reservation, as when a provider ignores `max_tokens`."""
+        return self._overruns.peek(account_id) or 0
+
+    def increments(self, movements: Iterable[Movement]) -> list[Increment]:
+        """What must be written together with the jobs that made these movements."""
+        increments: list[Increment] = []
+        opened = defaultdict[tuple[Account, int], list[int]](list)
+        for each in movements:
+            increments += [self._add(name, row, each.used, each.held) for name, row in each.hold.rows.items()]
+            for name in each.hold.rows if each.held < 0 < each.used else ():
+                self._overruns.put(name, max(self.least_reservation(name), each.used - each.held))
+            for account in each.hold.accounts if each.opens else ():
+                opened[account, each.hold.rows[account.id]].append(each.used)
+        for (account, row), costs in opened.items():
+            increments += self._on_main(account, costs) if row == MAIN_ROW else self._on_side(account, row, sum(costs))
+        return increments
+
+    def note(self, written: Iterable[Increment]) -> None:
+        """Keep the balances that this process knows in step with its own writes."""
+        for each in written:
+            name, _, row = each.key.partition.rpartition("#")
+            if known := self._balances.peek(name):
+                known.used_by_row[int(row)] += each.add["used"]
+                known.held += each.add["held"]
+
+    def _row_for(self, account: Account, cost: int) -> int:
+        ample = _AMPLE_CALLS * cost
+        if account.limit < ample:
+            return MAIN_ROW
+        balance = self.balance(account)
+        row, lendable = random.randint(1, _SIDE_ROWS), account.limit - balance.used_by_row[MAIN_ROW]
+        needed = cost + balance.used_by_row[row]
+        return row if account.limit - balance.used >= ample and lendable > 2 * max(0, needed) else MAIN_ROW
+
+    def _on_main(self, account: Account, costs: list[int]) -> Iterable[Increment]:
+        # Only one call may reach past the limit.
+        most, recalled = account.limit - 1 - (sum(costs) - max(costs)), 0
+        rows = known.used_by_row[:] if (known := self._balances.peek(account.id)) else [0]
+        # A side row is above zero if calls cost more than they reserved.
+        if rows[MAIN_ROW] > most or max(rows[1:], default=0) > 0:
+            uneven = (row for row in range(1, len(rows)) if rows[row])
+            for row in sorted(uneven, key=lambda row: (rows[row] < 0, rows[row]))[:_MOST_RECALLS]:
+                recalled -= rows[row]
+                yield self._add(account.id, row, -rows[row], most=rows[row] if rows[row] < 0 else None)
+        yield self._add(account.id, MAIN_ROW, -recalled, most=most + recalled)
+
+    def _on_side(self, account: Account, row: int, cost: int) -> Iterable[Increment]:
+        rows, loan = self.balance(account).used_by_row, 0
+        if (needed := cost + rows[row]) > 0:
+            loan = needed + max(0, account.limit - rows[MAIN_ROW]) // _LOANS_IN_THE_ROOM
+            yield self._add(account.id, MAIN_ROW, loan, most=account.limit - loan)
+        yield self._add(account.id, row, -loan, most=loan - cost)
+
+    def _add(self, account_id: str, row: int, used: int, held: int = 0, *, most: int | None = None) -> Increment:
+        at_most = {} if most is None else {"used": most}
+        gone_at = self._clock.now() + _KEPT_SECONDS
+        return Increment(_row_key(account_id, row), {"used": used, "held": held}, at_most, gone_at)
+
+    def _read(self, account: Account) -> Balance:
+        keys = [_row_key(account.id, row) for row in range(_SIDE_ROWS + 1)]
+        items = self._table.get_items(keys)
+        used = [int(items[key]["used"]["N"]) if key in items else 0 for key in keys]
+        return Balance(used, sum(int(item["held"]["N"]) for item in items.values()))
+
+
+def how_many_fit(costs: Iterable[int], room: int) -> int:
+    count = 0
+    for cost in costs:
+        if room <= 0:
+            break
+        count, room = count + 1, room - cost
+    return count
+
+
+def _row_key(account_id: str, row: int) -> Key:
+    """Each row has a partition of its own, since a partition's throughput is limited."""
+    return Key(f"{account_id}#{row}", "ledger")

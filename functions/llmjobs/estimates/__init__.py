@@ -1,0 +1,1 @@
+"""What a batch would cost, found without a paid call."""
