@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from llmjobs.config import Provider
 from llmjobs.protocols.anthropic import messages
-from llmjobs.protocols.anthropic.from_chat import from_chat
 from llmjobs.protocols.anthropic.models import Claude
 from llmjobs.protocols.anthropic.to_chat import to_chat
 from llmjobs.protocols.interface import Json, Protocol, RateHeaders, Request, whole_number
@@ -24,6 +23,8 @@ def _version(provider: Provider) -> str:
 def _build_request(endpoint: str, payload: Json, provider: Provider, model: str, stream: bool) -> Request:
     claude = Claude.named(model)
     if endpoint == chat.FORMAT.endpoint:
+        from llmjobs.protocols.anthropic.from_chat import from_chat  # Kept out of the api function's cold start.
+
         request = from_chat(payload, provider, claude)
     else:
         request = Request({name: value for name, value in payload.items() if name != "stream"})

@@ -58,8 +58,8 @@ class ChatAssembler(Assembler):
                 self._count(blank)
             if isinstance(delta := part.pop("delta", None), dict):
                 self._add_delta(index, delta)
-            part.pop("message", None)
-            self._merge(self._choices[index], part, is_delta=False)
+            rest = {name: value for name, value in part.items() if name not in ("index", "message")}
+            self._merge(self._choices[index], rest, is_delta=False)
 
     def _add_delta(self, index: int, delta: Json) -> None:
         message = self._choices[index]["message"]
