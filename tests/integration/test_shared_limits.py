@@ -19,6 +19,7 @@ from llmjobs.protocols.probes import PROMPT
 from tests.integration.test_batch_feeding import unfinished
 from tests.support.batches import Batches, line, lines
 from tests.support.servers import USAGE, chat, error
+from tests.support.simulated import simulate
 
 TARGET = Target(provider="main", model="m")
 
@@ -94,6 +95,66 @@ def test_a_limit_that_two_tenants_have_met_paces_a_third(world):
     world.settle(most=1)
 
     assert seconds_to_complete(world, world.member("third"), jobs=4) >= 3
+
+
+# Tokens
+
+_TOKENS = {"tokens_per_minute": 60_000}
+
+
+def submit_capped(world, client, count, max_tokens=50_000):
+    payloads = [{"model": "m", "messages": [{"role": "user", "content": f"Large {n}."}]} for n in range(count)]
+    return [world.submit(payload=payload | {"max_tokens": max_tokens}, client=client) for payload in payloads]
+
+
+def test_a_huge_max_tokens_costs_nothing_where_the_provider_counts_the_answer(world):
+    provider = simulate(world, main=_TOKENS)
+    provider.tell(latency=0, **_TOKENS, count_tokens="answer")
+    ids = submit_capped(world, world.member("greedy"), 6)
+    world.run(1, most=1)
+
+    assert seconds_to_complete(world, world.member("modest"), jobs=3) < 3
+    world.run(3, most=1)
+    assert ({world.row(job_id).status for job_id in ids}, provider.counts.rate_limited) == ({"completed"}, 0)
+
+
+@pytest.mark.parametrize("told", [True, None], ids=["configured", "learned"])
+def test_small_calls_pass_another_tenants_huge_ones_where_the_provider_counts_max_tokens(world, told):
+    provider = simulate(world, main=_TOKENS | {"counts_max_tokens": told})
+    provider.tell(latency=0, **_TOKENS, count_tokens="max_tokens", enforce="minute")
+    ids = submit_capped(world, world.member("greedy"), 4)
+
+    for _ in range(3):
+        world.run(30, most=1)
+        assert seconds_to_complete(world, world.member("modest"), jobs=3) < 5
+    world.run(150, most=1)
+
+    assert {world.row(job_id).status for job_id in ids} == {"completed"}
+    assert provider.counts.rate_limited <= (0 if told else 3)
+
+
+def test_two_backlogs_share_the_tokens_whatever_the_size_of_their_calls(world):
+    world.configure(main=_TOKENS | {"counts_max_tokens": True})
+    large = submit_capped(world, world.member("large"), 8, 20_000)
+    small = submit_capped(world, world.member("small"), 40, 3000)
+
+    world.run(120, most=1)
+
+    done = [sum(world.row(job_id).status == "completed" for job_id in ids) for ids in (large, small)]
+    tokens = done[0] * 20_000, done[1] * 3000
+    assert (min(tokens) >= 40_000, sum(tokens) <= 140_000) == (True, True), tokens
+
+
+def test_answers_that_are_longer_than_was_booked_are_charged_afterwards(world):
+    world.configure(main={"tokens_per_minute": 6000})
+    world.provider.default = chat(usage={"prompt_tokens": 10, "completion_tokens": 990})
+    world.submit()
+    world.drain(1)
+
+    world.submit()
+    world.settle(most=1)
+
+    assert world.provider.requests[1].at - world.provider.requests[0].at >= 9
 
 
 # Cancelled backlogs

@@ -15,8 +15,9 @@ from llmjobs.shapes import Priority
 
 # How far ahead calls are booked. SQS delays by whole seconds, so less would leave gaps.
 BOOKING_SECONDS = 1.5
-# So that nothing starves, one in this many of the jobs that should give way goes on.
+# So that nothing starves, one in this many of the jobs that should give way goes on, once they have waited this long.
 _EXEMPT_ONE_IN = 10
+_EXEMPT_AFTER_SECONDS = 30
 
 
 def lane_of(tenant: str, priority: Priority, *, in_batch: bool = False) -> str:
@@ -38,12 +39,12 @@ class Lines:
         self._clock = ledger.clock
         self._outranked: defaultdict[str, count[int]] = defaultdict(lambda: count(1))
 
-    def must_give_way(self, call: CallRequest, limit: str) -> bool:
-        """Whether jobs of the same tenant and a higher priority are in line for this limit."""
-        return self._is_taken_above("line", call, limit)
+    def must_give_way(self, call: CallRequest, limit: str, *, within: float = 0) -> bool:
+        """Whether jobs of the same tenant and a higher priority are in line, or were `within` some seconds."""
+        return self._is_taken_above("line", call, limit, self._clock.now() - within)
 
     def take_front(self, call: CallRequest, limit: str, seconds: float) -> Turn | None:
-        if self._is_taken_above("front", call, limit):
+        if self._is_taken_above("front", call, limit, self._clock.now()):
             return None
         now = self._clock.now()
         return self._ledger.take(_name("front", call.lane, limit), seconds, earliest=now, latest=now)
@@ -63,11 +64,13 @@ class Lines:
             return Wait(reason, now + furthest * random.uniform(0.5, 1), refused=True)
         return Wait(reason, turn.start - 1, Booking(target="", at=turn.start, turns=[turn]), refused=True)
 
-    def _is_taken_above(self, kind: str, call: CallRequest, limit: str) -> bool:
+    def _is_taken_above(self, kind: str, call: CallRequest, limit: str, at: float) -> bool:
         timelines = [_name(kind, lane, limit) for lane in _lanes_above(call)]
         self._ledger.refresh(timelines, older_than=1)
-        if all(self._ledger.free_at(each) <= self._clock.now() for each in timelines):
+        if all(self._ledger.free_at(each) <= at for each in timelines):
             return False
+        if call.waited < _EXEMPT_AFTER_SECONDS:
+            return True
         return next(self._outranked[_name(kind, call.lane, limit)]) % _EXEMPT_ONE_IN != 0
 
 

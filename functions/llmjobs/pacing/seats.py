@@ -32,7 +32,7 @@ class Seats:
             if not seats:
                 continue
             take = partial(self._ledger.take_seat, room, seats, call.owner, until)
-            gives_way = self._lines.must_give_way(call, f"seats:{room}")
+            gives_way = self._lines.must_give_way(call, f"seats:{room}", within=_LINGER_SECONDS)
             if not gives_way and (seat := take() or (self._linger((room, call.lane), take, permit) if queue else None)):
                 permit.seats.append(seat)
                 continue
