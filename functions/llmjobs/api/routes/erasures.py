@@ -1,0 +1,58 @@
+"""Deleting a tenant, a batch or many jobs, and /v1/erasures"""
+
+from functools import cache, partial
+
+from llmjobs.api.bulk import BulkRequest, act_on_slice
+from llmjobs.api.router import Call, Router
+from llmjobs.api.routes.jobs import BulkJobs
+from llmjobs.batches.store import load_batch
+from llmjobs.erasure import actions
+from llmjobs.erasure.model import Erasure
+from llmjobs.erasure.schemas import ErasureView, Erasing
+from llmjobs.errors import RequestError
+from llmjobs.jobs import actions as job_actions
+from llmjobs.jobs.model import Job
+from llmjobs.shapes import BulkResult
+
+router = Router()
+
+
+@router.delete("/v1/tenants/{tenant_id}", access="admin")
+def delete_tenant(call: Call, tenant_id: str) -> Erasing:
+    """Stop a tenant's keys and work, and erase all that it has stored. Its usage totals stay."""
+    return _erasing(actions.delete_tenant(call.service, call.caller, tenant_id))
+
+
+@router.delete("/v1/batches/{batch_id}")
+def delete_batch(call: Call, batch_id: str) -> Erasing:
+    """Stop a batch, and erase it with its jobs, events and result files. The file that it was made from stays."""
+    return _erasing(actions.delete_batch(call.service, call.caller, batch_id))
+
+
+@router.get("/v1/erasures/{erasure_id}")
+def get_erasure(call: Call, erasure_id: str) -> ErasureView:
+    """How far an erasure has come."""
+    return actions.erasure_view(actions.find_erasure(call.service, call.caller, erasure_id))
+
+
+@router.post("/v1/bulk/delete")
+def delete_jobs(call: Call, body: BulkJobs) -> BulkResult:
+    """Erase the jobs that a filter selects, except the lines of a batch that has not ended."""
+    if not body.dry_run and not body.model_dump(exclude=set(BulkRequest.model_fields), exclude_none=True):
+        message = "Give a filter. To erase every job, set created_before to the present time."
+        raise RequestError(message, code="filter_required")
+    index, now = body.index_query(call.service, call.scope(body.tenant)), call.service.clock.now()
+
+    @cache
+    def is_running(batch_id: str) -> bool:
+        batch = load_batch(call.service, batch_id)
+        return batch is not None and batch.is_open
+
+    def wanted(job: Job) -> bool:
+        return body.selects(now, job) and not (job.batch_id and is_running(job.batch_id))
+
+    return act_on_slice(call, body, index, wanted, partial(job_actions.delete, call.service))
+
+
+def _erasing(erasure: Erasure) -> Erasing:
+    return Erasing(id=erasure.subject_id, object=erasure.subject, erasure=actions.erasure_view(erasure))

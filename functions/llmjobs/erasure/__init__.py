@@ -1,0 +1,1 @@
+"""Erasing a tenant or a batch, durably and a slice at a time."""

@@ -1,0 +1,72 @@
+"""Deleting a tenant or a batch. The write that hides it also makes its erasure, so neither is ever without the other."""
+
+from llmjobs.aws.table import Stale
+from llmjobs.batches.model import Batch, batch_key
+from llmjobs.erasure.model import Erasure, erasure_key, new_erasure
+from llmjobs.erasure.schemas import ErasureView
+from llmjobs.errors import Conflict, NotFound
+from llmjobs.jobs.selection import line_prefix
+from llmjobs.service import Service
+from llmjobs.shapes import whole_seconds
+from llmjobs.stepper import advance, send_steps
+from llmjobs.telemetry import log
+from llmjobs.tenants.keys import ApiKey
+from llmjobs.tenants.store import Tenant, find_tenant, remember_tenant
+
+
+def delete_tenant(service: Service, caller: ApiKey, name: str) -> Erasure:
+    """While its erasure runs, asking again returns that one."""
+    if name == caller.tenant:
+        message = f"This key belongs to {name}, and would stop working. Use an admin key of another tenant."
+        raise Conflict(message, param="tenant_id", code="own_tenant")
+    while (tenant := find_tenant(service, name)) and not tenant.erased_at:
+        if tenant.erasure_id:
+            return find_erasure(service, caller, tenant.erasure_id)
+        erasure = new_erasure(name, Tenant.kind, name, service.clock.now())
+        try:
+            remember_tenant(service, service.table.commit(tenant.deleted(erasure.id), erasure))
+        except Stale:
+            continue
+        send_steps(service, [erasure])
+        log("erasure.started", id=erasure.id, tenant=name)
+        return erasure
+    raise NotFound(f"There is no tenant {name}.", param="tenant_id")
+
+
+def delete_batch(service: Service, caller: ApiKey, batch_id: str) -> Erasure:
+    """While its erasure runs, asking again returns that one."""
+    batch, now = service.table.get(Batch, batch_key(batch_id)), service.clock.now()
+    missing = NotFound(f"There is no batch {batch_id}.", param="batch_id")
+    if not batch or not caller.may_see(batch.tenant):
+        raise missing
+    erasure = new_erasure(batch.tenant, Batch.kind, batch.id, now).but(job_prefix=line_prefix(batch.id))
+    _, batch = advance(service, batch, lambda row: row.deleted(erasure.id, now), lambda before, after: [erasure])
+    if batch.erasure_id == erasure.id:
+        log("erasure.started", id=erasure.id, tenant=batch.tenant, batch=batch.id)
+        return erasure
+    earlier = service.table.get(Erasure, erasure_key(batch.erasure_id or ""))
+    if not earlier or not earlier.is_open:
+        raise missing
+    return earlier
+
+
+def find_erasure(service: Service, caller: ApiKey, erasure_id: str) -> Erasure:
+    erasure = service.table.get(Erasure, erasure_key(erasure_id))
+    # A member of a later tenant of the same name has nothing to do with the erasure of the earlier one.
+    if not erasure or not (caller.is_admin or (erasure.subject != Tenant.kind and caller.may_see(erasure.tenant))):
+        raise NotFound(f"There is no erasure {erasure_id}.", param="erasure_id")
+    return erasure
+
+
+def erasure_view(erasure: Erasure) -> ErasureView:
+    return ErasureView(
+        id=erasure.id,
+        tenant=erasure.tenant,
+        subject=erasure.subject,
+        subject_id=erasure.subject_id,
+        status="in_progress" if erasure.is_open else "completed",
+        erased=erasure.erased,
+        waiting_for=erasure.waiting_for,
+        created_at=int(erasure.created_at),
+        completed_at=whole_seconds(erasure.ended_at),
+    )

@@ -1,0 +1,124 @@
+"""How each kind of row is erased.
+
+Something may be about to write beside a job, batch, file or upload when it is deleted. So each leaves a tombstone that
+is listed as ERASING, through which a later pass erases once more.
+"""
+
+from collections.abc import Sequence
+
+from llmjobs import limits
+from llmjobs.aws.indexes import IndexQuery
+from llmjobs.aws.records import ERASING
+from llmjobs.batches.model import Batch, InputCopy, batch_key
+from llmjobs.batches.upkeep import erase_remains, tend_input_copy
+from llmjobs.erasure.model import Erasure
+from llmjobs.erasure.parts import Eraser, Fate, Part, Slice, indexed
+from llmjobs.files.store import ID_PREFIX, File, delete_file
+from llmjobs.files.uploads import Upload
+from llmjobs.ids import id_floor
+from llmjobs.jobs import actions
+from llmjobs.jobs.model import UNFINISHED, Job
+from llmjobs.jobs.staging import StagedRequest, tend_staged_request
+from llmjobs.jobs.upkeep import tend_job
+from llmjobs.service import Service
+from llmjobs.tenants.keys import ApiKey
+
+# S3 checks a link when a request begins, so one that began just in time is given this long to end.
+_SLOW_UPLOAD_SECONDS = 5 * limits.MINUTE
+
+
+def _jobs(states: Sequence[str], erase: Eraser[Job]) -> Part:
+    def query(service: Service, erasure: Erasure) -> IndexQuery[Job]:
+        return IndexQuery(service.table, Job, erasure.tenant, states, erasure.job_prefix, erasure.job_prefix + "~")
+
+    return indexed("jobs", query, erase)
+
+
+def _delete_job(service: Service, erasure: Erasure, job: Job) -> Fate:
+    if job.deleted_at:
+        return Fate.PASSED
+    actions.delete(service, job)
+    return Fate.ERASED
+
+
+def _finish_job(service: Service, erasure: Erasure, job: Job) -> Fate:
+    """Waits for a worker that may still store an answer, and for the sweeper to move the usage into the totals."""
+    if job.needs_counting or (job.erase_at or 0) > service.clock.now():
+        return Fate.UNFINISHED
+    tend_job(service, job)
+    return Fate.PASSED
+
+
+# The unfinished go first, since they may still spend money.
+JOBS = (_jobs([UNFINISHED], _delete_job), _jobs([], _delete_job), _jobs([ERASING], _finish_job))
+
+
+def erase_staged_request(service: Service, erasure: Erasure, staged: StagedRequest) -> Fate:
+    if erasure.has_settled:
+        tend_staged_request(service, staged)
+    return Fate.PASSED
+
+
+def erase_batch(service: Service, erasure: Erasure, batch: Batch) -> Fate:
+    before, batch = service.table.change(batch, lambda row: row.deleted(erasure.id, service.clock.now()))
+    erase_remains(service, batch)
+    return Fate.PASSED if before.deleted_at else Fate.ERASED
+
+
+def _erase_deleted_batch(service: Service, erasure: Erasure, after: str | None) -> Slice:
+    if batch := service.table.get(Batch, batch_key(erasure.subject_id)):
+        erase_remains(service, batch)
+    return Slice()
+
+
+DELETED_BATCH = Part("batches", _erase_deleted_batch)
+
+
+def erase_input_copy(service: Service, erasure: Erasure, copy: InputCopy) -> Fate:
+    if erasure.has_settled:
+        tend_input_copy(service, copy)
+    return Fate.PASSED
+
+
+def erase_file(service: Service, erasure: Erasure, file: File) -> Fate:
+    if file.state == "deleted":
+        service.bucket.erase(file.folder)
+        return Fate.PASSED
+    delete_file(service, file)
+    return Fate.ERASED
+
+
+def _result_files(state: str) -> Part:
+    """Those of every run of a batch, although its row names only the last run's."""
+
+    def query(service: Service, erasure: Erasure) -> IndexQuery[File]:
+        batch = service.table.get(Batch, batch_key(erasure.subject_id))
+        first = id_floor(ID_PREFIX, batch.created_at - limits.MINUTE if batch else 0)
+        return IndexQuery(service.table, File, erasure.tenant, [state], first)
+
+    def erase(service: Service, erasure: Erasure, file: File) -> Fate:
+        is_its_own = file.purpose == "batch_output" and file.filename.startswith(f"{erasure.subject_id}_")
+        return erase_file(service, erasure, file) if is_its_own or file.state == "deleted" else Fate.PASSED
+
+    return indexed("files", query, erase)
+
+
+RESULT_FILES = (_result_files("batch_output"), _result_files(ERASING))
+
+
+def erase_upload(service: Service, erasure: Erasure, upload: Upload) -> Fate:
+    def close(row: Upload) -> Upload:
+        state = "cancelled" if row.state == "pending" else row.state
+        return row.but(state=state, filename="") if row.filename or state != row.state else row
+
+    before, upload = service.table.change(upload, close)
+    service.bucket.erase(upload.folder)
+    if upload is not before:
+        return Fate.ERASED
+    # A link cannot be taken back.
+    return Fate.UNFINISHED if service.clock.now() < upload.link_until + _SLOW_UPLOAD_SECONDS else Fate.PASSED
+
+
+def erase_key(service: Service, erasure: Erasure, key: ApiKey) -> Fate:
+    service.table.commit(key.but(revoked_at=key.revoked_at or erasure.created_at, name=None, hint="", erased=True))
+    return Fate.ERASED

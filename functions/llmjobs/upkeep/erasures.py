@@ -1,0 +1,62 @@
+"""What an erasure goes through, in order. Each kind of row or object that holds a tenant's data has an entry here."""
+
+import json
+from functools import partial
+
+from llmjobs.aws.indexes import IndexQuery
+from llmjobs.aws.records import ERASING
+from llmjobs.batches.model import Batch, InputCopy, batch_key
+from llmjobs.erasure import erasers
+from llmjobs.erasure.model import Erasure
+from llmjobs.erasure.parts import Fate, delete_row, indexed, listed, partitions
+from llmjobs.erasure.steps import take_step
+from llmjobs.files.store import File
+from llmjobs.files.uploads import Upload
+from llmjobs.idempotency import Receipt
+from llmjobs.jobs.model import job_key
+from llmjobs.jobs.staging import StagedRequest
+from llmjobs.overview.activity import activity_partition
+from llmjobs.overview.periods import STEPS
+from llmjobs.service import Service
+from llmjobs.stepper import Kind, scheduled_step
+from llmjobs.tenants.keys import ApiKey
+from llmjobs.tenants.store import Tenant
+from llmjobs.upkeep.dead_letters import DeadLetter
+from llmjobs.webhooks.deliveries import Delivery
+from llmjobs.webhooks.endpoints import endpoint_key
+
+
+def _erase_dead_letter(service: Service, erasure: Erasure, letter: DeadLetter) -> Fate:
+    """A letter is the tenant's if the row that it names is, or the job or batch which that row belonged to."""
+    if message := letter.message:
+        source = message.key.partition
+        rows = service.table.get_items([message.key, job_key(source), batch_key(source)]).values()
+        if any("doc" in row and json.loads(row["doc"]["S"]).get("tenant") == erasure.tenant for row in rows):
+            return delete_row(service, erasure, letter)
+    return Fate.PASSED
+
+
+_OF_A_TENANT = [
+    listed("keys", ApiKey, erasers.erase_key, ["any"]),
+    partitions("webhook_endpoints", lambda tenant: [endpoint_key(tenant, "").partition]),
+    listed("batches", Batch, erasers.erase_batch),
+    *erasers.JOBS,
+    listed("jobs", StagedRequest, erasers.erase_staged_request),
+    listed("batches", Batch, erasers.erase_batch, [ERASING]),
+    listed("batches", InputCopy, erasers.erase_input_copy),
+    # The others went with their jobs and batches, which these can outlive.
+    listed("events", Delivery, states=["retrying", "undelivered"]),
+    listed("uploads", Upload, erasers.erase_upload),
+    listed("files", File, erasers.erase_file),
+    listed("files", File, erasers.erase_file, [ERASING]),
+    listed("idempotency_keys", Receipt),
+    indexed("dead_letters", lambda service, _: IndexQuery(service.table, DeadLetter, "all"), _erase_dead_letter),
+    partitions("activity", lambda tenant: [activity_partition(tenant, step) for step in STEPS]),
+]
+# By the kind of the row that was deleted.
+PARTS = {
+    Tenant.kind: _OF_A_TENANT,
+    Batch.kind: [*erasers.JOBS, erasers.DELETED_BATCH, *erasers.RESULT_FILES],
+}
+
+KIND = Kind(Erasure, step=scheduled_step(Erasure, partial(take_step, PARTS)))
