@@ -13,6 +13,7 @@ from llmjobs_cli.commands import (
     dev,
     dlq,
     doctor,
+    erasures,
     files,
     jobs,
     keys,
@@ -67,6 +68,7 @@ app.add_typer(batches.app, name="batches")
 app.add_typer(files.app, name="files")
 app.add_typer(bulk.app, name="bulk")
 app.add_typer(webhooks.app, name="webhooks")
+app.add_typer(erasures.app, name="erasures")
 app.add_typer(dlq.app, name="dlq")
 app.add_typer(keys.app, name="keys")
 app.add_typer(tenants.app, name="tenants")

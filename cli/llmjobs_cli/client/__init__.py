@@ -8,6 +8,7 @@ import httpx2
 from llmjobs_cli.client.batches import Batches
 from llmjobs_cli.client.bulk import Bulk
 from llmjobs_cli.client.dead_letters import DeadLetters
+from llmjobs_cli.client.erasures import Erasures
 from llmjobs_cli.client.events import WebhookEvent, verify_webhook
 from llmjobs_cli.client.files import Files
 from llmjobs_cli.client.jobs import Jobs
@@ -49,6 +50,7 @@ class Client:
         self.dead_letters = DeadLetters(transport)
         self.keys = Keys(transport)
         self.tenants = Tenants(transport)
+        self.erasures = Erasures(transport)
         self.providers = Providers(transport)
         self.usage = Usage(transport)
 

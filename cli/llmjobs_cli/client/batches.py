@@ -9,6 +9,7 @@ from time import monotonic, sleep
 from typing import TypedDict, Unpack
 
 from llmjobs.batches.schemas import BatchStatus, BatchView, ListedResult
+from llmjobs.erasure.schemas import ErasureView, Erasing
 from llmjobs.jobs.schemas import Endpoint
 from llmjobs.protocols import CHAT
 from llmjobs.shapes import Page
@@ -76,6 +77,10 @@ class Batches(Resource):
     def retry(self, batch_id: str) -> BatchView:
         """Run again the lines that did not complete."""
         return self._transport.call(BatchView, "POST", f"{_path(batch_id)}/retry")
+
+    def delete(self, batch_id: str) -> ErasureView:
+        """Stop it, and start to erase it with its jobs and result files. The file that it was made from stays."""
+        return self._transport.call(Erasing, "DELETE", _path(batch_id), repeatable=True).erasure
 
     def list(
         self, *, status: BatchStatus | str | None = None, tenant: str | None = None, limit: int | None = None

@@ -36,6 +36,10 @@ class Bulk(Resource):
     def retry(self, progress: Progress | None = None, **selection: Unpack[BulkJobs]) -> list[str]:
         return self._to_the_end("retry", selection, progress)
 
+    def delete(self, progress: Progress | None = None, **selection: Unpack[BulkJobs]) -> list[str]:
+        """Erase jobs, except the lines of a batch that has not ended. It needs a filter."""
+        return self._to_the_end("delete", selection, progress)
+
     def redeliver(self, progress: Progress | None = None, **selection: Unpack[BulkDeliveries]) -> list[str]:
         return self._to_the_end("redeliver", selection, progress)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TypedDict, Unpack
 
+from llmjobs.erasure.schemas import ErasureView, Erasing
 from llmjobs.shapes import Page
 from llmjobs.tenants.schemas import TenantView
 from llmjobs_cli.client.transport import Resource, segment
@@ -33,6 +34,10 @@ class Tenants(Resource):
 
     def resume(self, name: str) -> TenantView:
         return self._transport.call(TenantView, "POST", f"{_path(name)}/resume", repeatable=True)
+
+    def delete(self, name: str) -> ErasureView:
+        """Stop its keys and work, and start to erase all but its usage totals."""
+        return self._transport.call(Erasing, "DELETE", _path(name), repeatable=True).erasure
 
     def list(self) -> Iterator[TenantView]:
         return self._transport.pages(Page[TenantView], "/v1/tenants", {})

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
+from llmjobs_cli.commands import erasures
 from llmjobs_cli.commands.options import AsJson, Limit, TenantOption, connect, group
 from llmjobs_cli.commands.waiting import waiting_for
 from llmjobs_cli.errors import ExitCode
@@ -89,6 +90,17 @@ def retry(batch_id: BatchId, wait: Wait = False, as_json: AsJson = False) -> Non
     """Run again only the lines that did not complete."""
     with connect() as client:
         _show(client, client.batches.retry(batch_id), wait=wait, as_json=as_json)
+
+
+@app.command()
+def delete(batch_id: BatchId, yes: erasures.Yes = False, wait: erasures.Wait = False, as_json: AsJson = False) -> None:
+    """Stop a batch, and erase it with its jobs and result files. The file that it was made from stays."""
+    with connect() as client:
+        batch = client.batches.get(batch_id)
+        if not yes:
+            erasures.ask_first(f"This erases {batch.id} of {batch.tenant}, which is {batch.status}, with its results.")
+        erasures.show_erasure(client, client.batches.delete(batch_id), wait=wait, as_json=as_json)
+    note(f"To erase the file that it was made from too: llmjobs files delete {batch.input_file_id}")
 
 
 def _show(client: "Client", batch: "BatchView", *, wait: bool, as_json: bool) -> None:

@@ -1,9 +1,11 @@
 """`llmjobs bulk`"""
 
+import time
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
+from llmjobs_cli.commands.erasures import Yes, ask_first
 from llmjobs_cli.commands.options import AsJson, BatchOption, Since, TenantOption, Until, connect, group
 from llmjobs_cli.commands.webhooks import DeliveryStatus
 from llmjobs_cli.errors import CommandError
@@ -64,6 +66,35 @@ def retry(
     _sum_up(ids, "retried", dry_run)
     if not ids:
         note("A batch's lines are left out. For those, use `llmjobs batches retry`, or `llmjobs run --retry-failed`.")
+
+
+@app.command()
+def delete(
+    status: Annotated[Literal["queued", "in_progress", "completed", "failed", "cancelled"] | None, Option()] = None,
+    model: Model = None,
+    error_code: Annotated[str | None, Option(help="Only jobs that failed with this code.")] = None,
+    batch: BatchOption = None,
+    tenant: TenantOption = None,
+    since: Since = None,
+    until: Until = None,
+    everything: Everything = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Erase jobs with their requests and answers. The lines of a batch that has not ended are left out."""
+    selection = _jobs(status, model, error_code, batch, tenant, since, until, everything, dry_run)
+    if until is None:
+        # Jobs that are submitted while the question waits for its answer were not counted in it.
+        selection["created_before"] = int(time.time()) + 1
+    with connect() as client:
+        if not (yes or dry_run):
+            if not (found := client.bulk.delete(None, **(selection | {"dry_run": True}))):
+                _sum_up(found, "erased", dry_run)
+                return
+            whose = tenant or ("any tenant" if (key := client.keys.own()).role == "admin" else key.tenant)
+            ask_first(f"This erases {len(found):,} of the jobs of {whose}.")
+        _sum_up(client.bulk.delete(_printer(as_json), **selection), "erased", dry_run)
 
 
 @app.command()

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument
 
+from llmjobs_cli.commands import erasures
 from llmjobs_cli.commands.options import AsJson, connect, group
 from llmjobs_cli.errors import CommandError
 from llmjobs_cli.terminal import say_records
@@ -56,6 +57,16 @@ def resume(name: Name, as_json: AsJson = False) -> None:
         say_records([client.tenants.resume(name)], as_json, _row)
 
 
+@app.command()
+def delete(name: Name, yes: erasures.Yes = False, wait: erasures.Wait = False, as_json: AsJson = False) -> None:
+    """Stop a tenant's keys and work, and erase all that it has stored. Its usage totals stay."""
+    with connect() as client:
+        if not yes and not client.tenants.get(name).erasure_id:
+            warning = f"This stops the keys and work of {name}, and erases its jobs, batches, files and webhooks."
+            erasures.ask_first(warning, answer=name)
+        erasures.show_erasure(client, client.tenants.delete(name), wait=wait, as_json=as_json)
+
+
 def _parsed(words: list[str]) -> dict[str, Any]:
     from pydantic import ValidationError
 
@@ -79,7 +90,7 @@ def _parsed(words: list[str]) -> dict[str, Any]:
 def _row(tenant: "TenantView") -> dict[str, object]:
     return {
         "name": tenant.id,
-        "paused": tenant.paused,
+        "paused": "being erased" if tenant.erasure_id else tenant.paused,
         "spent_usd": f"{tenant.spent_this_month_usd:.2f}",
         "budget_usd": tenant.monthly_budget_usd,
         "max_unfinished": tenant.max_unfinished_jobs,

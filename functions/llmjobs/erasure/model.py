@@ -7,8 +7,9 @@ from llmjobs.aws.records import Key
 from llmjobs.ids import new_id
 from llmjobs.stepper import Scheduled
 
-# By then a request or a step that began before the deletion has made its writes, and the indexes show them.
-SETTLE_SECONDS = 90
+# By then a request, or the reading of a document, that began before the deletion has made its writes, and the indexes
+# show them.
+SETTLE_SECONDS = 150
 _KEPT_SECONDS = 365 * limits.DAY
 
 
