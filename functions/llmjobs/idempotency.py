@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
 from llmjobs import limits
-from llmjobs.aws.records import Key, Record
+from llmjobs.aws.records import Key, Listing, Record
 from llmjobs.aws.table import Stale
 from llmjobs.errors import Conflict, InvalidField
 from llmjobs.ids import digest
@@ -19,6 +19,7 @@ class Receipt(Record):
 
     key_hash: str
     body_hash: str
+    tenant: str | None = None
     made_id: str = ""
     keep_until: float = 0
 
@@ -30,13 +31,19 @@ class Receipt(Record):
     def gone_at(self) -> float:
         return self.keep_until
 
+    @property
+    def listing(self) -> Listing | None:
+        return Listing(self.key_hash, self.tenant) if self.tenant else None
 
-def blank_receipt(tenant: str, key: str | None, body: Any) -> Receipt | None:
+
+def blank_receipt(scope: str, key: str | None, body: Any) -> Receipt | None:
+    """`scope` is the tenant's name, with a slash and a word after it for anything but a job."""
     if key is None:
         return None
     if not 0 < len(key.strip()) <= limits.IDEMPOTENCY_KEY_CHARS:
         raise InvalidField("Idempotency-Key", f"must have 1 to {limits.IDEMPOTENCY_KEY_CHARS} characters")
-    return Receipt(key_hash=digest(tenant, key), body_hash=digest(json.dumps(body, sort_keys=True)))
+    body_hash = digest(json.dumps(body, sort_keys=True))
+    return Receipt(key_hash=digest(scope, key), body_hash=body_hash, tenant=scope.partition("/")[0])
 
 
 def once(

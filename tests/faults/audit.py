@@ -57,7 +57,7 @@ def _ended_once(evidence, jobs):
 
 def _batches_ended(evidence, jobs):
     events = {(each.source, each.sequence) for each in evidence.rows(Delivery)}
-    for batch in evidence.rows(Batch):
+    for batch in (each for each in evidence.rows(Batch) if not each.deleted_at):
         completed = sum(job.batch_id == batch.id and job.status is Status.COMPLETED for job in jobs.values())
         if not batch.status.is_final:
             yield f"{batch.id} never ended: it is {batch.status}"

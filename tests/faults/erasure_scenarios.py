@@ -11,7 +11,9 @@ MARK = "mark-gone"
 def _batch(world, client):
     file_id = store_file(world, line(MARK), "batch", client)
     request = {"input_file_id": file_id, "endpoint": CHAT, "metadata": {"note": MARK}, "timeout_seconds": 10}
-    return file_id, world.ask("POST", "/v1/batches", request, client=client, headers={"idempotency-key": "b"}).json()["id"]
+    return file_id, world.ask("POST", "/v1/batches", request, client=client, headers={"idempotency-key": "b"}).json()[
+        "id"
+    ]
 
 
 def _erase(world, path):

@@ -169,7 +169,9 @@ def test_an_admin_cannot_delete_the_tenant_of_its_own_key(world):
 
 def test_a_batch_goes_with_its_jobs_events_and_the_files_of_every_run(world):
     member = world.member("acme")
-    world.provider.default = lambda request: (error(400, "No.") if b"bad" in request.body else chat(request.body.decode()))
+    world.provider.default = lambda request: (
+        error(400, "No.") if b"bad" in request.body else chat(request.body.decode())
+    )
     start_batch(world, member, "mark-kept")
     batch_id = start_batch(world, member, "mark-gone")
     world.settle()

@@ -17,9 +17,12 @@ OPERATIONS = {
     for method, operation in methods.items()
 }
 PUBLIC = {"GET /health", "GET /openapi.json", "GET /console", "GET /console/{version}/{name}"}
-GUARDED = sorted(OPERATIONS.keys() - PUBLIC, key=lambda name: (not name.startswith("GET"), "DELETE" in name, name))
+GUARDED = sorted(
+    OPERATIONS.keys() - PUBLIC,
+    key=lambda name: (not name.startswith("GET"), "DELETE" in name, "DELETE /v1/tenants" in name, name),
+)
 # What a member may not do, stated here so that a route which forgets to ask for an admin is noticed.
-FOR_ADMINS = r"\w+ /v1/(keys|providers|dead_letters)|POST /v1/tenants"
+FOR_ADMINS = r"\w+ /v1/(keys|providers|dead_letters)|(POST|DELETE) /v1/tenants"
 # The fields, in queries and bodies, that name something, and the kind of id that each takes.
 REFERENCES = {
     "tenant": "tenant_id",
@@ -34,6 +37,7 @@ REFERENCES = {
 BODIES = {
     "POST /v1/jobs": {"model": "m", "prompt": "Hi"},
     "POST /v1/responses": {"model": "m", "input": "Hi", "background": True},
+    "POST /v1/bulk/delete": {"created_after": 0},
     "POST /v1/batches": {"input_file_id": "file_0", "endpoint": CHAT},
     "POST /v1/uploads/{upload_id}/complete": {"part_ids": ["part_whole"]},
     "POST /v1/webhook_endpoints/{endpoint_id}/test": {"event_type": "job.failed"},

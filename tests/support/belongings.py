@@ -29,6 +29,7 @@ def furnish(world):
     world.settle()
     ids["response_id"] = made("/v1/responses", {"model": "m", "input": MARK, "background": True})
     ids["batch_id"] = batch()
+    ids["erasure_id"] = owner.delete(f"/v1/batches/{batch()}").json()["erasure"]["id"]
     world.settle()
     world.service().queue(layout.DEAD_JOBS).send_text(MARK)
     world.sweep()

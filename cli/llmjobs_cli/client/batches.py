@@ -9,7 +9,7 @@ from time import monotonic, sleep
 from typing import TypedDict, Unpack
 
 from llmjobs.batches.schemas import BatchStatus, BatchView, ListedResult
-from llmjobs.erasure.schemas import ErasureView, Erasing
+from llmjobs.erasure.schemas import Erasing, ErasureView
 from llmjobs.jobs.schemas import Endpoint
 from llmjobs.protocols import CHAT
 from llmjobs.shapes import Page

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TypedDict, Unpack
 
-from llmjobs.erasure.schemas import ErasureView, Erasing
+from llmjobs.erasure.schemas import Erasing, ErasureView
 from llmjobs.shapes import Page
 from llmjobs.tenants.schemas import TenantView
 from llmjobs_cli.client.transport import Resource, segment

@@ -57,6 +57,7 @@ _OTHER_MODULES = (
     "tenants",
     "providers",
     "dead_letters",
+    "erasures",
     "overview",
     "console",
 )

@@ -52,6 +52,8 @@ class IndexQuery(Generic[R]):
     first: str = "0"
     last: str = "~"
     oldest_first: bool = False
+    # Also the rows that have expired, and that DynamoDB has yet to remove.
+    with_expired: bool = False
 
     def page(
         self, after: str | None, limit: int, wanted: Callable[[R], bool] = lambda record: True
@@ -66,7 +68,7 @@ class IndexQuery(Generic[R]):
             # The indexes lag, so the rows themselves say what still belongs here.
             items = self.table.get_items(some)
             for item in (items[key] for key in some if key in items and not is_too_new(items[key])):
-                record = self.table.load(self.kind, item)
+                record = self.kind.from_item(item) if self.with_expired else self.table.load(self.kind, item)
                 if record and record.listing and (not self.states or record.listing.state in self.states):
                     yield record
             step = max(step, 100)

@@ -15,6 +15,8 @@ FORMAT = 2
 SHARDS = 4
 # The `due` index takes twice the writes of a list, as deliveries pass through it too. Both may be raised later.
 DUE_SHARDS = 8
+# The state under which a row is listed when no client sees it, and there may still be something to erase beside it.
+ERASING = "erasing"
 
 Item = dict[str, Any]
 

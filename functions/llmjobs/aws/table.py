@@ -182,8 +182,12 @@ class Table:
                 if not (left := self.client.batch_write_item(RequestItems=left).get("UnprocessedItems")):
                     break
 
+    def keys_in(self, partition: str) -> list[Key]:
+        """With those of expired rows."""
+        return [Key.of(item) for item in self._partition(partition, "0", "~")]
+
     def empty_partition(self, keep: Key) -> None:
-        self.delete(key for item in self._partition(keep.partition, "0", "~") if (key := Key.of(item)) != keep)
+        self.delete(key for key in self.keys_in(keep.partition) if key != keep)
 
     def _stamp(self, record: R) -> R:
         # Moving `due_at` costs two index writes, and looking early costs little, so only the sweeper postpones it.

@@ -53,7 +53,7 @@ def create(
 
 def _copy_input(service: Service, batch: Batch, file: File) -> None:
     """Within S3, so that the file may be deleted or expire from this moment on."""
-    service.table.put(InputCopy(batch_id=batch.id, check_at=batch.created_at + limits.HOUR))
+    service.table.put(InputCopy(batch_id=batch.id, tenant=batch.tenant, check_at=batch.created_at + limits.HOUR))
     bucket = service.bucket
     bucket.client.copy_object(Bucket=bucket.name, Key=batch.input_key, CopySource=f"{bucket.name}/{file.object_key}")
 
@@ -82,8 +82,7 @@ def cancel(service: Service, batch: Batch) -> Batch:
 def retry(service: Service, batch: Batch, max_cost_usd: float | None = None) -> Batch:
     """Feed the file again, passing over the lines that completed."""
     now, run = service.clock.now(), batch.run
-    # The bucket's lifecycle leaves the copy of the input time for one window after this.
-    last_chance = min(batch.last_retry_ends_at, batch.created_at + service.config.jobs.retention_days * limits.DAY)
+    last_chance = min(batch.last_retry_ends_at, batch.created_at + batch.retention_seconds)
     if batch.status is BatchStatus.FAILED:
         raise Conflict(f"The file of {batch.id} was refused. Correct it and make a new batch.", code="not_retryable")
     if not batch.status.is_final:
@@ -116,6 +115,8 @@ def retry(service: Service, batch: Batch, max_cost_usd: float | None = None) -> 
         output_file_id=None,
         error_file_id=None,
     )
-    return change_batch(
-        service, batch, lambda row: again.but(revision=row.revision).then(now) if row.run == run else row
-    )
+
+    def transition(row: Batch) -> Batch:
+        return again.but(revision=row.revision).then(now) if row.run == run and not row.deleted_at else row
+
+    return change_batch(service, batch, transition)

@@ -6,8 +6,9 @@ from enum import StrEnum
 from typing import ClassVar
 
 from llmjobs import limits
+from llmjobs.aws.layout import WORKER_TIMEOUT
 from llmjobs.aws.queues import Outgoing
-from llmjobs.aws.records import Key, Listing, Record, Stored
+from llmjobs.aws.records import ERASING, Key, Listing, Record, Stored
 from llmjobs.batches.schemas import BatchStatus, LineFault, window_seconds
 from llmjobs.jobs.model import job_key
 from llmjobs.jobs.schemas import Endpoint
@@ -106,6 +107,8 @@ class Batch(Scheduled):
     output_file_id: str | None = None
     error_file_id: str | None = None
     has_objects: bool = True
+    deleted_at: float | None = None
+    erasure_id: str | None = None
 
     @property
     def key(self) -> Key:
@@ -131,7 +134,7 @@ class Batch(Scheduled):
 
     @property
     def format(self) -> int:
-        return super().format if self.max_cost_usd is None else 2
+        return super().format if self.max_cost_usd is None and not self.deleted_at else 2
 
     @property
     def jobs_kept_until(self) -> float:
@@ -144,10 +147,21 @@ class Batch(Scheduled):
 
     @property
     def gone_at(self) -> float | None:
+        if self.deleted_at:
+            return self.deleted_at + limits.DAY
         return self.ended_at + self.retention_seconds if self.ended_at else None
 
     def is_visible(self, now: float) -> bool:
-        return self.gone_at is None or now < self.gone_at
+        return not self.deleted_at and (self.gone_at is None or now < self.gone_at)
+
+    def deleted(self, erasure_id: str, now: float) -> "Batch":
+        """A tombstone. It is made anew, so that a field that is added later is not left on it by oversight."""
+        if self.deleted_at:
+            return self
+        kept = {name: getattr(self, name) for name, field in Batch.model_fields.items() if field.is_required()}
+        return Batch(**kept, revision=self.revision, seq=self.seq + 1, run=self.run, stage=Stage.ENDED).but(
+            ended_at=self.ended_at or now, deleted_at=now, erasure_id=erasure_id
+        )
 
     @property
     def is_open(self) -> bool:
@@ -155,10 +169,15 @@ class Batch(Scheduled):
 
     @property
     def overdue_at(self) -> float | None:
+        if self.deleted_at:
+            # Once no step that began before can still be writing.
+            return self.deleted_at + WORKER_TIMEOUT if self.has_objects else None
         return super().overdue_at or (self.gone_at if self.has_objects else None)
 
     @property
-    def listing(self) -> Listing:
+    def listing(self) -> Listing | None:
+        if self.deleted_at:
+            return Listing(self.id, self.tenant, ERASING, by_owner=False) if self.has_objects else None
         return Listing(self.id, self.tenant, self.status)
 
     def outgoing(self, now: float) -> Outgoing:
@@ -186,6 +205,7 @@ class InputCopy(Record):
     kind: ClassVar[str] = "batch_input"
 
     batch_id: str
+    tenant: str | None = None
     check_at: float
 
     @property
@@ -195,6 +215,10 @@ class InputCopy(Record):
     @property
     def overdue_at(self) -> float:
         return self.check_at
+
+    @property
+    def listing(self) -> Listing | None:
+        return Listing(self.batch_id, self.tenant) if self.tenant else None
 
 
 def folder_of(batch_id: str) -> str:

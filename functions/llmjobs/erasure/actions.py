@@ -1,4 +1,4 @@
-"""Deleting a tenant or a batch. The write that hides it also makes its erasure, so neither is ever without the other."""
+"""Deleting a tenant or a batch. The write that hides it also makes its erasure."""
 
 from llmjobs.aws.table import Stale
 from llmjobs.batches.model import Batch, batch_key

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import ClassVar, Literal
 
 from llmjobs import limits
-from llmjobs.aws.records import Key, Listing, Record
+from llmjobs.aws.records import ERASING, Key, Listing, Record
 from llmjobs.aws.table import Stale
 from llmjobs.errors import NotFound
 from llmjobs.files.schemas import FILE_ID
@@ -60,7 +60,9 @@ class File(Record):
 
     @property
     def listing(self) -> Listing | None:
-        return Listing(self.id, self.tenant, self.purpose) if self.state == "ready" else None
+        if self.state == "ready":
+            return Listing(self.id, self.tenant, self.purpose)
+        return Listing(self.id, self.tenant, ERASING, by_owner=False) if self.erase_at else None
 
     def is_visible(self, now: float) -> bool:
         return self.state == "ready" and now < self.expires_at

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 
 from llmjobs import limits
 from llmjobs.aws.bucket import LINK_SECONDS
-from llmjobs.aws.records import Key, Record
+from llmjobs.aws.records import Key, Listing, Record
 from llmjobs.errors import Conflict, InvalidField, NotFound, TooLarge
 from llmjobs.files.actions import BINARY, file_view, filled, reserve_new, visible_file
 from llmjobs.files.joining import Piece, join_objects, list_objects
@@ -33,6 +33,8 @@ class Upload(Record):
     created_at: float
     state: Literal["pending", "completed", "cancelled"] = "pending"
     file_id: str | None = None
+    # When the last of its links expires.
+    link_until: float = 0
     swept: bool = False
 
     @property
@@ -56,6 +58,10 @@ class Upload(Record):
     def gone_at(self) -> float:
         """As long as its file may live, since an idempotency key leads to the file through this row."""
         return self.expires_at + self.file_seconds
+
+    @property
+    def listing(self) -> Listing | None:
+        return None if self.swept else Listing(self.id, self.tenant)
 
     def status(self, now: float) -> Literal["pending", "completed", "cancelled", "expired"]:
         return "expired" if self.state == "pending" and now >= self.expires_at else self.state
@@ -120,6 +126,8 @@ def add_part(service: Service, upload: Upload, content: bytes) -> PartView:
 def make_link(service: Service, upload: Upload) -> UploadLink:
     """The length is signed, so S3 refuses a body of any other."""
     now = _while_pending(service, upload)
+    _, upload = service.table.change(upload, lambda row: row.but(link_until=now + LINK_SECONDS))
+    _while_pending(service, upload)
     request = {"Bucket": service.bucket.name, "Key": upload.folder + _LINKED_PART, "ContentLength": upload.size}
     url = service.bucket.client.generate_presigned_url("put_object", request, LINK_SECONDS)
     return UploadLink(url=url, part_id=_LINKED_PART, expires_at=int(now) + LINK_SECONDS)

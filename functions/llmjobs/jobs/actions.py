@@ -14,6 +14,7 @@ from llmjobs.jobs.drafts import Draft, draft_job
 from llmjobs.jobs.model import Job
 from llmjobs.jobs.permissions import check_models
 from llmjobs.jobs.schemas import JobRequest, Status
+from llmjobs.jobs.staging import note_staging
 from llmjobs.jobs.store import apply, load_job
 from llmjobs.service import Service
 from llmjobs.stepper import send_steps
@@ -62,6 +63,8 @@ def write_job(service: Service, draft: Draft, receipt: Receipt | None = None) ->
     """Raises Stale if the job, or the receipt, exists already."""
     job = draft.job
     receipts = [receipt.but(made_id=job.id, keep_until=job.keep_until)] if receipt else []
+    if job.has_objects:
+        note_staging(service, job)
     request = bodies.stage_request(service, job, draft.payload)
     try:
         job = service.table.commit(job, *receipts, overwrite=[request])

@@ -4,7 +4,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from llmjobs import limits
 from llmjobs.aws import layout
-from llmjobs.aws.records import Key, Listing, Stored
+from llmjobs.aws.records import ERASING, Key, Listing, Stored
 from llmjobs.config import Config, Target
 from llmjobs.costs.ledger import Hold
 from llmjobs.costs.prices import LIVE
@@ -276,7 +276,10 @@ class Job(Stepped):
 
     @property
     def gone_at(self) -> float:
-        return self.deleted_at + limits.DAY if self.deleted_at else self.keep_until
+        if self.deleted_at:
+            return self.deleted_at + limits.DAY
+        # Its bodies were written before it ended, with the latest time possible. Erasure finds them only by this row.
+        return max(self.keep_until, self.expires_at + limits.HOUR + self.spec.retention_seconds)
 
     def is_visible(self, now: float) -> bool:
         return not self.deleted_at and not (self.status.is_final and self.keep_until <= now)
@@ -325,7 +328,9 @@ class Job(Stepped):
 
     @property
     def listing(self) -> Listing | None:
-        return None if self.deleted_at else Listing(self.id, self.tenant, state_of(self.status))
+        if self.deleted_at:
+            return Listing(self.id, self.tenant, ERASING, by_owner=False) if self.erase_at else None
+        return Listing(self.id, self.tenant, state_of(self.status))
 
     @property
     def format(self) -> int:

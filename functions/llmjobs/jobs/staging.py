@@ -1,4 +1,4 @@
-"""A large request is in the bucket before its job's row is written. This is how one is found whose job was never made."""
+"""A large request is in the bucket before its job's row is written. This finds it if the job is never made."""
 
 from typing import ClassVar
 

@@ -9,7 +9,7 @@ from llmjobs.cache import Cache
 from llmjobs.errors import NotFound, Unauthenticated
 from llmjobs.ids import digest
 from llmjobs.service import Service
-from llmjobs.tenants.store import ensure_tenant
+from llmjobs.tenants.store import ensure_tenant, settings_of
 
 Role = Literal["member", "admin"]
 REVOCATION_SECONDS = 30
@@ -26,14 +26,16 @@ class ApiKey(Record):
     name: str | None = None
     created_at: float = 0
     revoked_at: float | None = None
+    # Its tenant was deleted. The row stays so that a key that is given at each start is not made again.
+    erased: bool = False
 
     @property
     def key(self) -> Key:
         return Key(self.id, self.kind)
 
     @property
-    def listing(self) -> Listing:
-        return Listing(self.id, self.tenant, "any", by_owner=False)
+    def listing(self) -> Listing | None:
+        return None if self.erased else Listing(self.id, self.tenant, "any", by_owner=False)
 
     @property
     def is_admin(self) -> bool:
@@ -78,6 +80,8 @@ def authenticate(service: Service, authorization: str | None) -> ApiKey:
     found = service.shared(_known_keys).get(key_id, lambda: service.table.get(ApiKey, Key(key_id, ApiKey.kind)))
     if not found or found.revoked_at or not secrets.compare_digest(found.hash, hashed):
         raise Unauthenticated("This API key is unknown or has been revoked.")
+    if settings_of(service, found.tenant).erasure_id:
+        raise Unauthenticated("This API key's tenant has been deleted.")
     return found
 
 

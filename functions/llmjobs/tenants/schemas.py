@@ -34,6 +34,7 @@ class TenantView(Output):
     monthly_budget_usd: float | None
     retention_days: int | None
     default_priority: Priority = "normal"
+    erasure_id: Annotated[str | None, Field(description="Set while a deleted tenant is being erased.")] = None
     spent_this_month_usd: Annotated[
         float, Field(description="What counts against the budget: every known or estimated cost.")
     ]

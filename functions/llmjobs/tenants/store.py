@@ -6,6 +6,7 @@ from typing import ClassVar
 from llmjobs import limits
 from llmjobs.aws.records import Key, Record, Stored
 from llmjobs.cache import Cache
+from llmjobs.errors import Conflict
 from llmjobs.service import Service
 from llmjobs.shapes import Priority
 
@@ -40,10 +41,20 @@ class Tenant(Record):
     retention_days: int | None = None
     default_priority: Priority = "normal"
     budget: BudgetState | None = None
+    # Set once it is deleted. The row stays, since usage totals are found through it.
+    erasure_id: str | None = None
+    erased_at: float | None = None
 
     @property
     def key(self) -> Key:
         return tenant_key(self.id)
+
+    def deleted(self, erasure_id: str) -> "Tenant":
+        """Without its settings, and paused so that no call of its starts."""
+        blank = Tenant(id=self.id, revision=self.revision, created_at=self.created_at)
+        # Events are numbered on, so that a later tenant of this name repeats no event's id.
+        budget = self.budget and BudgetState(month="", usd=0, events=self.budget.events)
+        return blank.but(paused=True, erasure_id=erasure_id, budget=budget)
 
 
 def tenant_key(name: str) -> Key:
@@ -64,9 +75,18 @@ def settings_of(service: Service, name: str) -> Tenant:
 
 
 def change_tenant(service: Service, name: str, change: Callable[[Tenant], Tenant]) -> Tenant:
-    """Makes the tenant if it is new."""
-    found = find_tenant(service, name) or Tenant(id=name, created_at=service.clock.now())
-    _, tenant = service.table.change(found, lambda now: change(now) if now.revision else change(now).but())
+    """Makes the tenant if it is new, or if the last one of this name has been erased."""
+    new = Tenant(id=name, created_at=service.clock.now())
+
+    def changed(row: Tenant) -> Tenant:
+        if row.erased_at or not row.revision:
+            return change(new).but(revision=row.revision, budget=row.budget)
+        if row.erasure_id:
+            message = f"Tenant {name} is being erased. Its name is free once {row.erasure_id} has completed."
+            raise Conflict(message, code="tenant_deleted")
+        return change(row)
+
+    _, tenant = service.table.change(find_tenant(service, name) or new, changed)
     return remember_tenant(service, tenant)
 
 
@@ -83,6 +103,6 @@ def all_tenants(service: Service) -> list[Tenant]:
 
 
 def retention_seconds(service: Service, tenant: Tenant) -> int:
-    """The bucket's lifecycle follows the deployment's setting, so a tenant's can only be shorter."""
+    """A tenant's setting can only shorten the deployment's."""
     longest = service.config.jobs.retention_days
     return min(longest, tenant.retention_days or longest) * limits.DAY

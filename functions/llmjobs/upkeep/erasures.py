@@ -6,6 +6,7 @@ from functools import partial
 from llmjobs.aws.indexes import IndexQuery
 from llmjobs.aws.records import ERASING
 from llmjobs.batches.model import Batch, InputCopy, batch_key
+from llmjobs.costs.budgets import event_source
 from llmjobs.erasure import erasers
 from llmjobs.erasure.model import Erasure
 from llmjobs.erasure.parts import Fate, delete_row, indexed, listed, partitions
@@ -46,6 +47,7 @@ _OF_A_TENANT = [
     listed("batches", InputCopy, erasers.erase_input_copy),
     # The others went with their jobs and batches, which these can outlive.
     listed("events", Delivery, states=["retrying", "undelivered"]),
+    partitions("events", lambda tenant: [event_source(tenant)]),
     listed("uploads", Upload, erasers.erase_upload),
     listed("files", File, erasers.erase_file),
     listed("files", File, erasers.erase_file, [ERASING]),

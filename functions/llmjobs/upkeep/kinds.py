@@ -9,16 +9,18 @@ from llmjobs.costs import budgets
 from llmjobs.documents import file_text
 from llmjobs.files.store import File, erase_when_due
 from llmjobs.files.uploads import Upload, sweep_upload
-from llmjobs.jobs import parking
+from llmjobs.jobs import parking, staging
 from llmjobs.jobs.model import Job
 from llmjobs.jobs.runner import run_job
 from llmjobs.jobs.upkeep import rescue_job, run_job_again, tend_job
 from llmjobs.stepper import Kind, scheduled_step
+from llmjobs.upkeep import erasures
 from llmjobs.webhooks.deliveries import Delivery, redeliver_if_missed, tend_delivery
 
 _KINDS: list[Kind[Any]] = [
     Kind(Job, step=run_job, tend=tend_job, rescue=rescue_job, run_again=run_job_again),
     parking.KIND,
+    staging.KIND,
     budgets.KIND,
     Kind(Batch, step=scheduled_step(Batch, batch_steps.take_step), tend=tend_batch),
     Kind(InputCopy, tend=tend_input_copy),
@@ -27,5 +29,6 @@ _KINDS: list[Kind[Any]] = [
     Kind(File, tend=erase_when_due),
     file_text.KIND,
     Kind(Upload, tend=sweep_upload),
+    erasures.KIND,
 ]
 KINDS = {kind.record.kind: kind for kind in _KINDS}

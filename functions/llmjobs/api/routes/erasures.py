@@ -8,7 +8,7 @@ from llmjobs.api.routes.jobs import BulkJobs
 from llmjobs.batches.store import load_batch
 from llmjobs.erasure import actions
 from llmjobs.erasure.model import Erasure
-from llmjobs.erasure.schemas import ErasureView, Erasing
+from llmjobs.erasure.schemas import Erasing, ErasureView
 from llmjobs.errors import RequestError
 from llmjobs.jobs import actions as job_actions
 from llmjobs.jobs.model import Job

@@ -67,7 +67,7 @@ def revoke_key(call: Call, key_id: str) -> KeyView:
 @router.post("/v1/tenants", access="admin")
 def create_tenant(call: Call, body: NewTenant) -> TenantView:
     """Make a tenant."""
-    if find_tenant(call.service, body.id):
+    if (found := find_tenant(call.service, body.id)) and not found.erasure_id:
         raise Conflict(f"Tenant {body.id} exists already.", param="id", code="tenant_exists")
     return _change(call.service, body.id, body.model_dump(exclude_unset=True))
 
@@ -76,7 +76,9 @@ def create_tenant(call: Call, body: NewTenant) -> TenantView:
 def list_tenants(call: Call, query: TenantQuery) -> Page[TenantView]:
     """Tenants by name. A member sees only its own."""
     tenants = [
-        each for each in all_tenants(call.service) if call.caller.may_see(each.id) and each.id > (query.after or "")
+        each
+        for each in all_tenants(call.service)
+        if call.caller.may_see(each.id) and not each.erased_at and each.id > (query.after or "")
     ]
     views = [_tenant_view(call.service, tenant) for tenant in tenants[: query.limit]]
     return page_of(views, has_more=len(tenants) > query.limit)
@@ -124,7 +126,7 @@ def list_usage(call: Call, query: UsageQuery) -> Page[UsageRow]:
 
 
 def _find(call: Call, name: str) -> Tenant:
-    if call.caller.may_see(name) and (tenant := find_tenant(call.service, name)):
+    if call.caller.may_see(name) and (tenant := find_tenant(call.service, name)) and not tenant.erased_at:
         return tenant
     raise NotFound(f"There is no tenant {name}.", param="tenant_id")
 
