@@ -1,0 +1,1 @@
+"""The audit trail: which key changed or erased what, and when."""
