@@ -31,9 +31,28 @@ NOT_EXERCISED = {
 }
 
 
+def company_settings(account):
+    """Makes a key, a boundary and a bus, whose events go to `account.events`."""
+    key = account.client("kms").create_key()["KeyMetadata"]["Arn"]
+    all_but_iam = {"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "NotAction": "iam:*", "Resource": "*"}]}
+    account.client("iam").create_policy(PolicyName="developers", PolicyDocument=json.dumps(all_but_iam))
+    events, sqs = account.client("events"), account.client("sqs")
+    account.events = sqs.create_queue(QueueName="consumer")["QueueUrl"]
+    queue = sqs.get_queue_attributes(QueueUrl=account.events, AttributeNames=["QueueArn"])["Attributes"]["QueueArn"]
+    allow = {"Effect": "Allow", "Principal": {"Service": "events.amazonaws.com"}, "Action": "sqs:SendMessage"}
+    policy = {"Version": "2012-10-17", "Statement": [allow | {"Resource": queue}]}
+    sqs.set_queue_attributes(QueueUrl=account.events, Attributes={"Policy": json.dumps(policy)})
+    events.create_event_bus(Name="orders")
+    pattern = {"source": ["llmjobs"], "detail-type": ["job.completed"], "detail": {"tenant": ["default"]}}
+    events.put_rule(Name="done", EventBusName="orders", EventPattern=json.dumps(pattern))
+    events.put_targets(Rule="done", EventBusName="orders", Targets=[{"Id": "queue", "Arn": queue}])
+    return f'[stack]\nkms_key = "{key}"\npermissions_boundary = "developers"\nevent_bus = "orders"\ntracing = true\n'
+
+
 @pytest.fixture(scope="module")
 def account(tmp_path_factory):
     with emulated_account(tmp_path_factory.mktemp("iam"), enforce_iam=True) as account:
+        account.config.write_text(account.config.read_text() + company_settings(account))
         account.deploy_first()
         account.service = deployment.service_for_stack(STACK)
         account.hook = f"{account.outside.url}/hook"
@@ -57,6 +76,19 @@ def objects_of(account, job_id):
 def rewrite(account, job_id, **changes):
     """Put a job into a state that only a crash or the passing of time would."""
     return account.service.table.commit(load_job(account.service, job_id).but(due_at=None, **changes))
+
+
+def test_a_final_event_reaches_a_rule_on_the_bus(account):
+    job_id = account.submit("for the bus")
+
+    reply = account.client("sqs").receive_message(QueueUrl=account.events, WaitTimeSeconds=20)
+    reply = (
+        reply
+        if "Messages" in reply
+        else account.client("sqs").receive_message(QueueUrl=account.events, WaitTimeSeconds=20)
+    )
+
+    assert json.loads(reply["Messages"][0]["Body"])["detail"]["data"]["id"] == job_id
 
 
 def test_a_webhook_is_tried_again_and_can_be_redelivered(account):
@@ -186,8 +218,12 @@ def test_the_scaler_moves_a_ceiling(account):
 
 
 def test_no_other_grant_went_unused(account):
-    granted = {(handler, action) for handler in HANDLERS for action in grants(handler)}
+    granted = {(handler, action) for handler in HANDLERS for action in grants(handler)} | {
+        ("webhook", "events:PutEvents")
+    }
     used = {(row["caller"], row["action"]) for row in account.decisions()}
+    # The two workers run the same code, so what one needs the other does.
+    granted -= {("long_worker", action) for action in grants("worker")}
 
     assert sorted(granted - used - IMPLICIT - NOT_EXERCISED) == []
 

@@ -24,7 +24,7 @@ def refusal(code="AccessDeniedException", status=403):
 
 
 class Account:
-    """Stands in for the stack, and for its Lambda, CloudWatch and SNS clients."""
+    """Stands in for the stack, and for its clients."""
 
     name = "llmjobs-test"
 
@@ -33,12 +33,14 @@ class Account:
         self.outputs = {
             outputs.URL: API_URL,
             outputs.ALARMS: "errors,dead-letters",
+            outputs.TABLE: "table",
             outputs.ALARM_TOPIC: "arn:topic",
             outputs.function("worker"): "worker",
             **{outputs.mapping(queue): queue.name for queue in LIVE_QUEUES},
         }
         self.quota = 1000
         self.denied = set()
+        self.protected, self.expiry, self.buses = True, "ENABLED", set()
         self.mappings = {q.name: {"State": "Enabled", "ScalingConfig": {"MaximumConcurrency": 2}} for q in LIVE_QUEUES}
         self.alarms = [
             {"AlarmName": name, "StateValue": "OK", "ActionsEnabled": True, "AlarmDescription": f"See #{name}"}
@@ -78,6 +80,21 @@ class Account:
             raise refusal("ResourceInUseException", 400)
         self.caps.append(ScalingConfig["MaximumConcurrency"])
         self.changed_at = self._world.clock.now()
+
+    def describe_table(self, TableName):
+        indexes = [{"IndexName": each.name} for each in layout.INDEXES]
+        return {"Table": {"DeletionProtectionEnabled": self.protected, "GlobalSecondaryIndexes": indexes}}
+
+    def describe_time_to_live(self, TableName):
+        return {"TimeToLiveDescription": {"TimeToLiveStatus": self.expiry}}
+
+    def describe_continuous_backups(self, TableName):
+        recovery = {"PointInTimeRecoveryStatus": "ENABLED"}
+        return {"ContinuousBackupsDescription": {"PointInTimeRecoveryDescription": recovery}}
+
+    def describe_event_bus(self, Name):
+        if Name not in self.buses:
+            raise refusal("ResourceNotFoundException", 400)
 
     def describe_alarms(self, AlarmNames, MaxRecords):
         return {"MetricAlarms": [each for each in self.alarms if each["AlarmName"] in AlarmNames]}

@@ -1,5 +1,7 @@
 """Checks that read the AWS account. They change nothing."""
 
+from botocore.exceptions import ClientError
+
 from llmjobs.aws import layout
 from llmjobs.upkeep.scaler import SOLO_CONCURRENCY, Load, ceilings
 from llmjobs_cli.doctor.findings import Problem, watch
@@ -47,6 +49,41 @@ def event_sources(subject: Subject) -> str:
     if troubles:
         raise Problem(" ".join(troubles), " ".join(troubles.values()))
     return f"Enabled, with caps of {', '.join(caps)}."
+
+
+def table(subject: Subject) -> str:
+    """A restored table comes without these, and an adopted one is out of CloudFormation's sight."""
+    dynamodb, name = subject.stack.client("dynamodb"), subject.stack.outputs[outputs.TABLE]
+    described = dynamodb.describe_table(TableName=name)["Table"]
+    expiry = dynamodb.describe_time_to_live(TableName=name)["TimeToLiveDescription"]["TimeToLiveStatus"]
+    backups = dynamodb.describe_continuous_backups(TableName=name)["ContinuousBackupsDescription"]
+    indexes = {each["IndexName"] for each in described.get("GlobalSecondaryIndexes", [])}
+    present = {
+        "deletion protection": described.get("DeletionProtectionEnabled"),
+        "expiry": expiry.startswith("ENABL"),
+        "backups": backups["PointInTimeRecoveryDescription"]["PointInTimeRecoveryStatus"] == "ENABLED",
+        **{f"index {each.name}": each.name in indexes for each in layout.INDEXES},
+    }
+    if lacking := [what for what, has in present.items() if not has]:
+        adopted = subject.stack.service.config.stack.table
+        fix = (
+            "Run `llmjobs adopt`." if adopted else "Deploy this version, or else turn that on in the DynamoDB console."
+        )
+        raise Problem(f"Table {name} lacks {', '.join(lacking)}.", fix)
+    return "It has deletion protection, expiry, backups and its indexes."
+
+
+def event_bus(subject: Subject) -> str:
+    if not (bus := subject.stack.outputs.get(outputs.EVENT_BUS)):
+        return "The stack has none."
+    try:
+        subject.stack.client("events").describe_event_bus(Name=bus)
+    except ClientError as error:
+        if error.response["Error"].get("Code") != "ResourceNotFoundException":
+            raise
+        fix = "Make the bus, or correct stack.event_bus and deploy."
+        raise Problem(f"{bus} does not exist, and EventBridge drops its events without an error.", fix) from None
+    return f"{bus} exists."
 
 
 def alarms(subject: Subject) -> str:

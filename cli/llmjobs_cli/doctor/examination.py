@@ -24,6 +24,8 @@ _USUAL = {
     "dead-letter queues": account_checks.dead_letter_queues,
     "account concurrency": account_checks.concurrency,
     "event sources": account_checks.event_sources,
+    "table": account_checks.table,
+    "event bus": account_checks.event_bus,
     "alarms": account_checks.alarms,
     "alarm subscribers": account_checks.subscribers,
 }

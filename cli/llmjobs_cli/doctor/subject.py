@@ -32,7 +32,7 @@ class Stack:
     def service(self) -> Service:
         return deployment.service_for_stack(self.name)
 
-    def client(self, name: Literal["lambda", "cloudwatch", "sns"]) -> Any:
+    def client(self, name: Literal["lambda", "cloudwatch", "sns", "dynamodb", "events"]) -> Any:
         session: Any = deployment.aws_session()
         return session.client(name)
 

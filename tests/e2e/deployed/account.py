@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 import pytest
+from botocore import xform_name
 
 from llmjobs_cli import deployment
 from tests.e2e.deployed.outside import PATIENCE, Outside
@@ -82,7 +83,7 @@ class Account:
 
     def decisions(self):
         """Each IAM decision on a call by one of the functions."""
-        names = {name: key.removesuffix("Function").lower() for key, name in self.outputs.items()}
+        names = {name: xform_name(key.removesuffix("Function")) for key, name in self.outputs.items()}
         rows = map(json.loads, (self.folder / "decisions.jsonl").read_text().splitlines())
         return [row | {"caller": names[row["caller"]]} for row in rows if row["caller"] in names]
 
