@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from llmjobs.aws.indexes import IndexQuery
 from llmjobs.batches.model import Batch
 from llmjobs.batches.shares import RunningBatches, share_of
 from llmjobs.config import Config, usual_window
 from llmjobs.costs.budgets import MONTHLY_BUDGET, reason_to_hold
-from llmjobs.jobs.model import UNFINISHED, Job
+from llmjobs.jobs.census import unfinished_jobs
+from llmjobs.jobs.model import Job
 from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.spending import COST_CAP
 from llmjobs.limits import MINUTE
@@ -86,7 +86,7 @@ def room_for(service: Service, tenant: Tenant, batch: Batch, flow: Flow) -> Room
     ]
     if cap := tenant.max_unfinished_jobs:
         # A quarter of the cap is left to the tenant's single jobs. The index lags, but the batch knows its own.
-        unfinished = max(flow.open, IndexQuery(service.table, Job, tenant.id, [UNFINISHED]).count(cap))
+        unfinished = max(flow.open, unfinished_jobs(service, tenant.id, cap))
         rooms.append(Room(max(1, cap * 3 // 4) - unfinished, "max_unfinished_jobs"))
     return min(rooms)
 
