@@ -9,7 +9,7 @@ from constructs import Construct
 
 from llmjobs.aws import layout
 from llmjobs.config import Config
-from llmjobs_infra.lifecycle import UNFINISHED_UPLOAD_DAYS, object_days
+from llmjobs_infra.lifecycle import OBJECT_DAYS, UNFINISHED_UPLOAD_DAYS
 
 _TYPES = {"S": dynamodb.AttributeType.STRING, "N": dynamodb.AttributeType.NUMBER}
 
@@ -19,7 +19,7 @@ class Storage(Construct):
 
     def __init__(self, scope: Construct, name: str, *, config: Config, key: kms.IKey | None) -> None:
         super().__init__(scope, name)
-        table, bucket, lifetimes = config.stack.table, config.stack.bucket, object_days(config)
+        table, bucket, lifetimes = config.stack.table, config.stack.bucket, OBJECT_DAYS
         self.prefixes = tuple(lifetimes)
         self.table = dynamodb.Table.from_table_name(self, "Table", table) if table else self._new_table(key)
         self.bucket = self._adopted_bucket(bucket) if bucket else self._new_bucket(lifetimes, key)

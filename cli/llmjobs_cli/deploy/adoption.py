@@ -10,7 +10,7 @@ from llmjobs.aws import layout
 from llmjobs.config import Config
 from llmjobs_cli.deployment import aws_session
 from llmjobs_cli.errors import CommandError
-from llmjobs_infra.lifecycle import UNFINISHED_UPLOAD_DAYS, object_days
+from llmjobs_infra.lifecycle import OBJECT_DAYS, UNFINISHED_UPLOAD_DAYS
 
 Say = Callable[[str], None]
 
@@ -21,12 +21,12 @@ def adopt(config: Config, say: Say) -> None:
     if table:
         _check_table(table)
     if bucket:
-        _check_bucket(bucket, config)
+        _check_bucket(bucket)
     if table:
         _ready_table(table, say)
         say(f"Table {table} has its indexes, expiry, backups and deletion protection.")
     if bucket:
-        _ready_bucket(bucket, config)
+        _ready_bucket(bucket)
         say(f"Bucket {bucket} has its lifecycle rules.")
 
 
@@ -59,7 +59,7 @@ def _check_table(name: str) -> None:
         raise CommandError(f"stack.table: {name} is not a table of llmjobs. It has other keys, or other rows.")
 
 
-def _check_bucket(name: str, config: Config) -> None:
+def _check_bucket(name: str) -> None:
     try:
         top = aws_session().client("s3").list_objects_v2(Bucket=name, Delimiter="/")
     except ClientError as error:
@@ -67,7 +67,7 @@ def _check_bucket(name: str, config: Config) -> None:
     names = [each["Prefix"] for each in top.get("CommonPrefixes", [])] + [
         each["Key"] for each in top.get("Contents", [])
     ]
-    if foreign := sorted(set(names) - set(object_days(config))):
+    if foreign := sorted(set(names) - set(OBJECT_DAYS)):
         raise CommandError(f"stack.bucket: {name} is not a bucket of llmjobs. It holds {foreign[0]}.")
 
 
@@ -114,10 +114,10 @@ def _wait_until_active(name: str) -> None:
         time.sleep(5)
 
 
-def _ready_bucket(name: str, config: Config) -> None:
+def _ready_bucket(name: str) -> None:
     rules: Any = [
         {"Status": "Enabled", "Filter": {"Prefix": prefix}, "Expiration": {"Days": days}}
-        for prefix, days in object_days(config).items()
+        for prefix, days in OBJECT_DAYS.items()
     ]
     unfinished = {"DaysAfterInitiation": UNFINISHED_UPLOAD_DAYS}
     rules.append({"Status": "Enabled", "Filter": {"Prefix": ""}, "AbortIncompleteMultipartUpload": unfinished})

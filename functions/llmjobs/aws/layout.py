@@ -78,8 +78,3 @@ RUNTIME_VARIABLES = {
 def secret_name(stack: str, provider: str) -> str:
     """The secret whose whole value is the provider's key."""
     return f"{stack}/providers/{provider}"
-
-
-def object_lifetime_days(retention_days: int) -> int:
-    """The bucket's backstop: a request must outlive the longest wait and then the retention of its result."""
-    return retention_days + limits.EXPIRY_SECONDS // limits.DAY + 1
