@@ -8,7 +8,7 @@ import signal
 import sys
 import time
 
-from tests.benchmarks import aws_usage, cold_start, cost, report, speed, trouble
+from tests.benchmarks import aws_usage, caps, cold_start, cost, report, speed, trouble
 from tests.benchmarks.systems import Celery, Llmjobs, TunedCelery
 
 SYSTEMS = {"llmjobs": Llmjobs, "celery": Celery, "tuned": TunedCelery}
@@ -16,7 +16,7 @@ PARTS = {
     part.__name__.replace("_", "-"): part
     for part in (
         *(speed.latency, speed.throughput, speed.streams, speed.memory),
-        *(cold_start.cold_start, aws_usage.requests, aws_usage.stored, aws_usage.sweeper, cost.cost),
+        *(cold_start.cold_start, aws_usage.requests, aws_usage.stored, aws_usage.sweeper, cost.cost, caps.caps),
         *(trouble.limit_configured, trouble.limit_learned, trouble.limit_guessed),
         *(trouble.tokens_configured, trouble.tokens_learned, trouble.urgent),
         *(trouble.outage, trouble.kill, trouble.dead_receiver),

@@ -86,6 +86,7 @@ class System:
 
 class Llmjobs(System):
     name = "llmjobs"
+    more_config = ""
 
     def __init__(self, *, workers=2, **settings):
         super().__init__(**settings)
@@ -94,7 +95,9 @@ class Llmjobs(System):
     def _start(self):
         settings = {"base_url": f"{self.provider.url}/v1", "api_key_env": "PROVIDER_KEY"} | self.limits
         config = "[providers.scripted]\n" + "".join(f"{name} = {value!r}\n" for name, value in settings.items())
-        server = DevServer(self.folder, "--workers", str(self._workers), config=config, PROVIDER_KEY="none")
+        server = DevServer(
+            self.folder, "--workers", str(self._workers), config=config + self.more_config, PROVIDER_KEY="none"
+        )
         self.dev = self._cleanup.enter_context(server)
         return self.dev.url, self.dev.key
 

@@ -14,6 +14,7 @@ import pytest
 from tests.faults import (
     account_scenarios,
     batch_scenarios,
+    cost_scenarios,
     document_scenarios,
     job_scenarios,
     openai_scenarios,
@@ -32,6 +33,7 @@ SCENARIOS = [
     *document_scenarios.ALL,
     *account_scenarios.ALL,
     *pacing_scenarios.ALL,
+    *cost_scenarios.ALL,
 ]
 
 

@@ -8,13 +8,15 @@ import pytest
 
 from llmjobs.aws import layout
 from llmjobs.aws.table import Table
-from llmjobs.jobs import bodies, recovery, store, transitions
+from llmjobs.costs.ledger import Ledger
+from llmjobs.jobs import attempt_log, bodies, recovery, store, transitions
 from llmjobs.jobs.model import Job
 from llmjobs.jobs.phases import Ended
 from llmjobs.jobs.schemas import Status
 from llmjobs.upkeep.counting import count_usage
 from llmjobs.upkeep.kinds import KINDS
 from llmjobs.webhooks.deliveries import Try
+from tests.faults.cost_scenarios import TWO_CENTS, capped_job
 from tests.faults.faulty_world import FaultyWorld
 from tests.faults.service_rules import refusals
 
@@ -52,6 +54,19 @@ def a_job_is_deleted(world):
     world.ask("DELETE", f"/v1/jobs/{world.submit()}")
 
 
+def a_budget_is_spent(world):
+    world.configure(TWO_CENTS)
+    world.ask("POST", "/v1/tenants/default", {"monthly_budget_usd": 0.01})
+    ids = [capped_job(world, label) for label in "abc"]
+    world.drain()
+    for job_id in ids:
+        world.ask("POST", f"/v1/jobs/{job_id}/cancel")
+
+
+def _never_settled(before, after):
+    return [each for each in attempt_log.movements(before, after) if each.opens]
+
+
 def _end_regardless(job, now):
     return job.but(phase=Ended(status=Status.CANCELLED, ended_at=now))
 
@@ -69,6 +84,11 @@ BREAKS = {
     "no fitting final event": (the_receiver_refuses, mock.patch.object(store, "deliveries_for", return_value=[])),
     "neither arrived nor is listed": (the_receiver_refuses, mock.patch.object(Try, "succeeded", True)),
     "usage totals": (two_sweepers_count_one_job, mock.patch.object(Table, "_put_if_unchanged", _unconditional)),
+    "reserved": (a_budget_is_spent, mock.patch.object(store, "movements", _never_settled)),
+    "more than its limit": (
+        a_budget_is_spent,
+        mock.patch.multiple(Ledger, is_full=mock.Mock(return_value=False), _on_main=mock.Mock(return_value=[])),
+    ),
     "not erased": (a_job_is_deleted, mock.patch.object(bodies, "erase_all_but_the_row")),
 }
 

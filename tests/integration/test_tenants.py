@@ -169,7 +169,7 @@ def test_an_unknown_price_or_count_is_null_and_marks_the_total(world):
     # Priced as the model that was called, although the provider answered under another name.
     assert known["usage"]["cost_usd"] == pytest.approx(100 * 2.5e-6 + 20 * 10e-6)
     assert [(row["model"], row["cost_usd"], row["incomplete"]) for row in usage(world.api)] == [
-        ("gpt-4o", known["usage"]["cost_usd"], True),
+        ("gpt-4o", pytest.approx(known["usage"]["cost_usd"] + unmetered["usage"]["cost_usd"]), True),
         ("m", None, True),
     ]
 

@@ -9,6 +9,7 @@ from llmjobs_cli.client.batches import Batches
 from llmjobs_cli.client.bulk import Bulk
 from llmjobs_cli.client.dead_letters import DeadLetters
 from llmjobs_cli.client.erasures import Erasures
+from llmjobs_cli.client.estimates import Estimates
 from llmjobs_cli.client.events import WebhookEvent, verify_webhook
 from llmjobs_cli.client.files import Files
 from llmjobs_cli.client.jobs import Jobs
@@ -45,6 +46,7 @@ class Client:
         self.jobs = Jobs(transport)
         self.files = Files(transport)
         self.batches = Batches(transport)
+        self.estimates = Estimates(transport)
         self.webhooks = Webhooks(transport)
         self.bulk = Bulk(transport)
         self.dead_letters = DeadLetters(transport)

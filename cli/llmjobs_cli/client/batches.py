@@ -27,6 +27,7 @@ class BatchOptions(TypedDict, total=False):
     fallback_models: list[str] | None
     timeout_seconds: int | None
     max_attempts: int | None
+    max_cost_usd: float | None
 
 
 class Batches(Resource):
@@ -74,9 +75,11 @@ class Batches(Resource):
         """One that has nothing left to run is returned as it is."""
         return self._transport.call(BatchView, "POST", f"{_path(batch_id)}/cancel", repeatable=True)
 
-    def retry(self, batch_id: str) -> BatchView:
-        """Run again the lines that did not complete."""
-        return self._transport.call(BatchView, "POST", f"{_path(batch_id)}/retry")
+    def retry(self, batch_id: str, *, max_cost_usd: float | None = None) -> BatchView:
+        """Run again the lines that did not complete. `max_cost_usd` is a new cap, for all runs together."""
+        return self._transport.call(
+            BatchView, "POST", f"{_path(batch_id)}/retry", body=given(max_cost_usd=max_cost_usd)
+        )
 
     def delete(self, batch_id: str) -> ErasureView:
         """Stop it, and start to erase it with its jobs and result files. The file that it was made from stays."""

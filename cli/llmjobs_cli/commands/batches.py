@@ -21,6 +21,7 @@ BatchId = Annotated[str, Argument(help="The batch's id.")]
 Wait = Annotated[bool, Option("--wait", "-w", help="Wait for the batch to end, showing its progress.")]
 Window = Annotated[str | None, Option(help="Time for all lines to finish: 30m, 24h (the default), 7d at most.")]
 CallTimeout = Annotated[int | None, Option(help="Seconds allowed for each call to the provider.")]
+MaxCost = Annotated[float | None, Option(metavar="USD", help="The most to spend, over all runs of the batch.")]
 Status = Literal["validating", "failed", "in_progress", "finalizing", "completed", "expired", "cancelling", "cancelled"]
 
 
@@ -29,6 +30,7 @@ def create(
     file: Annotated[Path, Argument(help="JSON Lines, in OpenAI's batch format.")],
     window: Window = None,
     call_timeout: CallTimeout = None,
+    max_cost: MaxCost = None,
     webhook_url: Annotated[str | None, Option(help="Gets a signed event when the batch ends.")] = None,
     wait: Wait = False,
     as_json: AsJson = False,
@@ -42,6 +44,7 @@ def create(
             client.files.upload(file, purpose="batch").id,
             endpoint=endpoint,
             completion_window=window,
+            max_cost_usd=max_cost,
             timeout_seconds=call_timeout,
             webhook_url=webhook_url,
         )
@@ -86,10 +89,10 @@ def cancel(batch_id: BatchId, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def retry(batch_id: BatchId, wait: Wait = False, as_json: AsJson = False) -> None:
+def retry(batch_id: BatchId, max_cost: MaxCost = None, wait: Wait = False, as_json: AsJson = False) -> None:
     """Run again only the lines that did not complete."""
     with connect() as client:
-        _show(client, client.batches.retry(batch_id), wait=wait, as_json=as_json)
+        _show(client, client.batches.retry(batch_id, max_cost_usd=max_cost), wait=wait, as_json=as_json)
 
 
 @app.command()

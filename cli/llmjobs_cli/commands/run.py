@@ -31,10 +31,18 @@ def run(
     sheet: Annotated[str | None, Option(help="The sheet to read, if several have the prompt's columns.")] = None,
     retry_failed: Annotated[bool, Option("--retry-failed", help="Run the rows that failed again.")] = False,
     fresh: Annotated[bool, Option("--fresh", help="Forget earlier answers, and pay for every row again.")] = False,
+    estimate: Annotated[bool, Option("--estimate", help="Only say what it would cost. No model is called.")] = False,
+    output_tokens: Annotated[
+        int | None, Option(min=0, max=10**6, help="With --estimate, the tokens to assume for each answer (500).")
+    ] = None,
+    max_cost: Annotated[
+        float | None, Option(metavar="USD", help="Stop once the rows have cost this much, earlier commands' included.")
+    ] = None,
     window: Window = None,
     call_timeout: CallTimeout = None,
 ) -> None:
     """Run documents, a table or a batch file to a spreadsheet. The same command again resumes."""
+    from llmjobs_cli.run.estimates import describe
     from llmjobs_cli.run.journal import Journal
     from llmjobs_cli.run.runs import Run
     from llmjobs_cli.run.sheets import check_writable
@@ -44,6 +52,10 @@ def run(
         raise CommandError("Give --prompt or --prompt-file, not both.")
     if prompt and Path(prompt).suffix and os.path.isfile(prompt):  # noqa: PTH113 - Path's raises on a long prompt.
         raise CommandError(f"--prompt would send the file's name, not its text. Use --prompt-file {prompt}")
+    if max_cost is not None and not 0 < max_cost <= 10**9:
+        raise CommandError("--max-cost takes US dollars above 0, such as 20 or 0.5.")
+    if output_tokens is not None and not estimate:
+        raise CommandError("--output-tokens is what --estimate assumes. It does not limit the answers.")
     given = [path for path in (source, prompt_file, schema) if path]
     check_writable(out, given)
     inputs = inputs_of(
@@ -56,7 +68,15 @@ def run(
     )
     with connect() as client, Journal(out) as journal:
         try:
-            work = Run(client, journal, inputs, {"completion_window": window, "timeout_seconds": call_timeout})
+            work = Run(
+                client,
+                journal,
+                inputs,
+                {"completion_window": window, "timeout_seconds": call_timeout, "max_cost_usd": max_cost},
+            )
+            if estimate:
+                say(describe(work.estimate(retry_failed=retry_failed, fresh=fresh, output_tokens=output_tokens)))
+                return
             summary = work.to(out, retry_failed=retry_failed, fresh=fresh)
         except KeyboardInterrupt:
             note(f"\nStopped. {_RESUME}")

@@ -25,7 +25,7 @@ class BatchWatch:
         def look(batch: BatchView) -> None:
             if batch.status not in (BatchStatus.VALIDATING, BatchStatus.IN_PROGRESS):
                 return
-            if batch.waiting_for in _DEAD_ENDS:
+            if batch.waiting_for in _DEAD_ENDS and self._is_spent(batch.tenant):
                 # No call is running, so this wastes none. Left to wait, the rows would expire and count as failed.
                 self.dead_end = _DEAD_ENDS[batch.waiting_for]
                 self.cancel()
@@ -33,6 +33,11 @@ class BatchWatch:
                 unwanted.intersection_update(self._cancel_lines(unwanted))
 
         return follow(self._client, self._batch_id, look)
+
+    def _is_spent(self, name: str) -> bool:
+        """Rows also wait while other calls have only reserved the budget."""
+        tenant = self._client.tenants.get(name)
+        return tenant.monthly_budget_usd is not None and tenant.spent_this_month_usd >= tenant.monthly_budget_usd
 
     def cancel(self) -> None:
         self._before_cancel()

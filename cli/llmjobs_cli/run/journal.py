@@ -12,6 +12,7 @@ from llmjobs.protocols import Endpoint
 from llmjobs_cli.errors import CommandError
 
 CANCELLED = ("batch_cancelled", "job_cancelled")
+CAP_REACHED = "cost_cap_reached"
 _FORMAT = 1
 _TABLES = f"""
     CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT);
@@ -115,12 +116,14 @@ class Journal:
         self.note_facts({f"cancelled {submission.token}": "yes"})
 
     def collect(self, submission: Submission, results: Iterable[LineResult], *, unwanted: Iterable[int]) -> None:
-        """All or nothing. Rows that the run cancelled, and `unwanted` lines that failed, count as never submitted."""
+        """All or nothing. Rows that the run cancelled or capped, and failed `unwanted` lines, count as unsent."""
         token = submission.token
         with self._db:
             cancelled_by_us = self._db.execute("DELETE FROM facts WHERE name = ?", (f"cancelled {token}",)).rowcount
             for each in results:
-                if cancelled_by_us and each.error and each.error.code in CANCELLED:
+                if each.error and (
+                    each.error.code == CAP_REACHED or (cancelled_by_us and each.error.code in CANCELLED)
+                ):
                     self._db.execute("DELETE FROM rows WHERE token = ? AND line = ?", (token, each.line))
                 else:
                     self._db.execute(

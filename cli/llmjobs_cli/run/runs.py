@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 
 from llmjobs import jsontext, limits
 from llmjobs.batches.schemas import BatchView, LineResult
+from llmjobs.estimates.schemas import Estimate
 from llmjobs_cli.client import ApiError, Client
 from llmjobs_cli.client.batches import BatchOptions
 from llmjobs_cli.errors import CommandError
@@ -22,6 +23,7 @@ from llmjobs_cli.run.sheets import write_rows
 from llmjobs_cli.terminal import note
 
 _CAUSES_SHOWN = 20
+_CAP_REACHED = "cost_cap_reached: the rows have cost ${spent:,.4f}, and --max-cost is ${cap:g}. Raise it to go on."
 
 
 class Run:
@@ -49,12 +51,38 @@ class Run:
             why = "new, changed or failed" if retry_failed else "new or changed"
             note(f"Rows kept from before: {kept:,}. To run, being {why}: {len(to_run):,}.")
         while to_run and not self.stopped:
+            if stopped := self._cap_reached():
+                self.stopped = stopped
+                break
             submission, count = self._submit(to_run, is_retry=retry_failed)
             self.stopped, to_run = self._finish(submission, is_new=True), to_run[count:]
+        if not self.stopped and self.to_run():
+            self.stopped = self._cap_reached() or "cost_cap_reached: the batch spent its max_cost_usd."
         write_rows(out, self.rows, self._inputs.headings)
         if not self.stopped:
             self._journal.note_end()
         return Summary.of(self.rows())
+
+    def estimate(self, *, retry_failed: bool, fresh: bool, output_tokens: int | None) -> list[Estimate]:
+        """Of the items that would be paid for now, an estimate for each batch that they would make."""
+        items, estimates = list(self._wanted.values()) if fresh else self.to_run(retry_failed=retry_failed), []
+        while items:
+            file_id, lines = self._upload(items)
+            try:
+                endpoint = self._inputs.endpoint
+                estimates.append(self._client.estimates.create(file_id, endpoint=endpoint, output_tokens=output_tokens))
+            finally:
+                self._client.files.delete(file_id)
+            items = items[len(lines) :]
+        return estimates
+
+    def _spent(self) -> float:
+        """On the rows of the output, over all commands so far."""
+        return round(Summary.of(self.rows()).cost_usd or 0, 9)
+
+    def _cap_reached(self) -> str | None:
+        cap = self._options.get("max_cost_usd")
+        return _CAP_REACHED.format(spent=spent, cap=cap) if cap and (spent := self._spent()) >= cap else None
 
     def to_run(self, *, retry_failed: bool = False) -> list[Input]:
         """The items that would be paid for now."""
@@ -105,6 +133,16 @@ class Run:
 
     def _submit(self, items: Sequence[Input], *, is_retry: bool) -> tuple[Submission, int]:
         """As many of the first `items` as a batch holds, and their number."""
+        (file_id, lines), options = self._upload(items), self._options.copy()
+        if cap := options.get("max_cost_usd"):
+            options["max_cost_usd"] = round(cap - self._spent(), 9)
+        noted = self._journal.note_submission(
+            file_id, self._inputs.endpoint, json.dumps(options), lines, is_retry=is_retry
+        )
+        return noted, len(lines)
+
+    def _upload(self, items: Sequence[Input]) -> tuple[str, dict[str, int]]:
+        """A batch file of as many of the first `items` as fit, and their lines in it by key."""
         with TemporaryDirectory(prefix="llmjobs-run-") as folder:
             path, lines, line = Path(folder, "run.jsonl"), dict[str, int](), 1
             with path.open("wb") as file:
@@ -114,9 +152,7 @@ class Run:
                         break
                     file.write(text)
                     lines[item.key] = line = item.line
-            file_id = self._client.files.upload(path, purpose="batch", expires_in_seconds=limits.DAY).id
-        endpoint, options = self._inputs.endpoint, json.dumps(self._options)
-        return self._journal.note_submission(file_id, endpoint, options, lines, is_retry=is_retry), len(lines)
+            return self._client.files.upload(path, purpose="batch", expires_in_seconds=limits.DAY).id, lines
 
     def _finish(self, submission: Submission, *, give_up: bool = False, is_new: bool = False) -> str | None:
         """Returns why no more rows can run for now, if that is so."""

@@ -1,6 +1,6 @@
 """A tenant's monthly budget: how much of it is gone, and the events that say so."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from llmjobs import limits
 from llmjobs.aws.records import Key, Record
@@ -16,29 +16,48 @@ from llmjobs.webhooks.deliveries import Delivery, Event, plan_deliveries
 MONTHLY_BUDGET = "monthly_budget"
 _ACCOUNT_PREFIX = "budget#"
 _EVENTS = {80: "budget.warning", 100: "budget.reached"}
+# Time for whoever wrote an alarm to send it, before another of the sweeper's threads would send it too.
+_ALARM_GRACE = 30
 
 
-class BudgetCheck(Record):
-    """Written with the usage of a tenant that has a budget, so that a crash cannot lose what follows from it."""
-
-    kind: ClassVar[str] = "budget_check"
+class _Duty(Record):
+    """Something for the sweeper to do once, written with its cause so that a crash cannot lose it."""
 
     tenant: str
-    shard: int = 0
     asked_at: float
     is_done: bool = False
 
     @property
-    def key(self) -> Key:
-        return Key(f"{self.kind}#{self.tenant}", str(self.shard))
-
-    @property
-    def next_duty(self) -> float | None:
+    def overdue_at(self) -> float | None:
         return None if self.is_done else self.asked_at
 
     @property
     def gone_at(self) -> float:
         return self.asked_at + limits.DAY
+
+
+class BudgetCheck(_Duty):
+    """Usage has been counted for a tenant that has a budget."""
+
+    kind: ClassVar[str] = "budget_check"
+
+    shard: int
+
+    @property
+    def key(self) -> Key:
+        return Key(f"{BudgetCheck.kind}#{self.tenant}", str(self.shard))
+
+
+class BudgetAlarm(_Duty):
+    """A message for the operator's alarm topic."""
+
+    kind: ClassVar[str] = "budget_alarm"
+
+    state: BudgetState
+
+    @property
+    def key(self) -> Key:
+        return Key(f"{BudgetCheck.kind}#{self.tenant}", f"alarm#{self.state.events}")
 
 
 def budget_account(service: Service, tenant: Tenant) -> Account | None:
@@ -69,15 +88,14 @@ def event_source(tenant_name: str) -> str:
     return f"budget_{tenant_name}"
 
 
-def review_budget(service: Service, tenant: Tenant) -> Tenant:
-    """Hold the month's totals against the budget, and announce each threshold that they have newly reached."""
-    if tenant.monthly_budget_usd is None:
-        return tenant
-    now, month, spent = service.clock.now(), month_of(service.clock.now()), 0
-    deliveries: list[Delivery] = []
+def review_budget(service: Service, tenant: Tenant, *, alarm_now: bool = False) -> Tenant:
+    """Hold the month's totals against the budget, and announce each threshold that they have newly reached.
+
+    Only the sweeper can reach the alarm topic, so others leave that part to it.
+    """
+    month, news = month_of(service.clock.now()), list[Record]()
 
     def reviewed(tenant: Tenant) -> Tenant:
-        nonlocal spent
         if (usd := tenant.monthly_budget_usd) is None:
             return tenant
         # Read anew at each try, so that a review which lost a race cannot put older totals back.
@@ -86,24 +104,21 @@ def review_budget(service: Service, tenant: Tenant) -> Tenant:
         before = tenant.budget or BudgetState(month=month, usd=usd)
         percent = max((each for each in _EVENTS if spent * 100 >= to_nanos(usd) * each), default=0)
         reached = [each for each in _EVENTS if (before.percent if before.month == month else 0) < each <= percent]
-        state = before.but(
-            month=month,
-            usd=usd,
-            unbooked=spent - sum(row.booked for row in rows),
-            percent=percent,
-            events=before.events + len(reached),
-            unalarmed=[*before.unalarmed, *reached][-len(_EVENTS) :],
-        )
+        unbooked, events = spent - sum(row.booked for row in rows), before.events + len(reached)
+        state = before.but(month=month, usd=usd, unbooked=unbooked, percent=percent, events=events)
+        news[:] = [
+            row
+            for sequence, threshold in enumerate(reached, before.events + 1)
+            for row in _announcements(service, tenant, state.but(percent=threshold, events=sequence), spent)
+        ]
         return tenant if state == tenant.budget else tenant.but(budget=state)
 
-    def companions(before: Tenant, after: Tenant) -> list[Record]:
-        deliveries[:] = _deliveries(service, after, before.budget.events if before.budget else 0, spent)
-        needs_alarm = after.budget and after.budget.unalarmed
-        return [*deliveries, BudgetCheck(tenant=after.id, asked_at=now)] if needs_alarm else []
-
-    before, after = service.table.change(tenant, reviewed, companions)
+    before, after = service.table.change(tenant, reviewed, lambda before, after: news)
     if after is not before:
-        send_steps(service, deliveries)
+        send_steps(service, [each for each in news if isinstance(each, Delivery)])
+        for alarm in news:
+            if alarm_now and isinstance(alarm, BudgetAlarm):
+                _sound(service, alarm)
     return remember_tenant(service, after)
 
 
@@ -116,49 +131,36 @@ def _present_state(service: Service, tenant: Tenant) -> BudgetState | None:
     return None if tenant.monthly_budget_usd is None else tenant.budget
 
 
-def _deliveries(service: Service, tenant: Tenant, events_before: int, spent: int) -> list[Delivery]:
-    state, now, deliveries = tenant.budget, service.clock.now(), []
-    assert state
-    for sequence in range(events_before + 1, state.events + 1):
-        percent = state.unalarmed[sequence - state.events - 1]
-        data = {
-            "object": "budget",
-            "tenant": tenant.id,
-            "month": state.month,
-            "percent": percent,
-            "monthly_budget_usd": state.usd,
-            "spent_usd": spent / NANOS_PER_DOLLAR,
-        }
-        keep_until = now + retention_seconds(service, tenant)
-        event = Event(_EVENTS[percent], event_source(tenant.id), sequence, tenant.id, keep_until, data.copy)
-        deliveries += plan_deliveries(service, event, None, since=now)
-    return deliveries
+def _announcements(service: Service, tenant: Tenant, state: BudgetState, spent: int) -> list[Record]:
+    now = service.clock.now()
+    data = {
+        "object": "budget",
+        "tenant": tenant.id,
+        "month": state.month,
+        "percent": state.percent,
+        "monthly_budget_usd": state.usd,
+        "spent_usd": spent / NANOS_PER_DOLLAR,
+    }
+    keep_until = now + retention_seconds(service, tenant)
+    event = Event(_EVENTS[state.percent], event_source(tenant.id), state.events, tenant.id, keep_until, data.copy)
+    alarm = BudgetAlarm(tenant=tenant.id, state=state, asked_at=now + _ALARM_GRACE)
+    return [*plan_deliveries(service, event, None, since=now), alarm]
 
 
 def run_check(service: Service, check: BudgetCheck) -> None:
     if tenant := find_tenant(service, check.tenant):
-        tenant = review_budget(service, tenant)
-        if tenant.budget and tenant.budget.unalarmed:
-            _alarm(service, tenant, tenant.budget)
+        review_budget(service, tenant, alarm_now=True)
     # If the row was written again meanwhile, it is due again.
     service.table.change(check, lambda row: row.but(is_done=True) if row.revision == check.revision else row)
 
 
-def _alarm(service: Service, tenant: Tenant, state: BudgetState) -> None:
-    for percent in state.unalarmed:
-        subject = f"Tenant {tenant.id} has spent {percent}% of its budget"
-        then = (
-            "Its jobs wait until the budget is raised or the month ends." if percent >= 100 else "Its jobs still run."
-        )
-        service.notify_operator(subject, f"{subject} of ${state.usd:,.2f} for {state.month}. {then}")
-        log(_EVENTS[percent], tenant=tenant.id)
-
-    def alarmed(tenant: Tenant) -> Tenant:
-        if tenant.budget is None or tenant.budget.events != state.events:
-            return tenant
-        return tenant.but(budget=tenant.budget.but(unalarmed=[]))
-
-    service.table.change(tenant, alarmed)
+def _sound(service: Service, alarm: BudgetAlarm) -> None:
+    state = alarm.state
+    subject = f"Tenant {alarm.tenant} has spent {state.percent}% of its budget"
+    then = "Its jobs wait until the budget is raised or the month ends." if state.percent >= 100 else "Its jobs go on."
+    service.notify_operator(subject, f"{subject} of ${state.usd:,.2f} for {state.month}. {then}")
+    log(_EVENTS[state.percent], tenant=alarm.tenant)
+    service.table.put(alarm.but(is_done=True))
 
 
-KIND = Kind(BudgetCheck, tend=run_check)
+KINDS: list[Kind[Any]] = [Kind(BudgetCheck, tend=run_check), Kind(BudgetAlarm, tend=_sound)]

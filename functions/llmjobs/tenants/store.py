@@ -23,9 +23,8 @@ class BudgetState(Stored):
     unbooked: int = 0
     # The highest threshold reached.
     percent: int = 0
-    # How many events there have been, and the thresholds that the alarm topic has yet to hear of.
+    # How many events there have been.
     events: int = 0
-    unalarmed: list[int] = []
 
 
 class Tenant(Record):

@@ -21,7 +21,7 @@ _KINDS: list[Kind[Any]] = [
     Kind(Job, step=run_job, tend=tend_job, rescue=rescue_job, run_again=run_job_again),
     parking.KIND,
     staging.KIND,
-    budgets.KIND,
+    *budgets.KINDS,
     Kind(Batch, step=scheduled_step(Batch, batch_steps.take_step), tend=tend_batch),
     Kind(InputCopy, tend=tend_input_copy),
     # Its steps are taken by the webhook function, which does without the workers' libraries.
