@@ -6,6 +6,7 @@ from typer import Exit, Typer
 from typer.core import TyperGroup
 
 from llmjobs_cli.commands import (
+    audit,
     batches,
     bulk,
     demo,
@@ -64,6 +65,7 @@ app.command()(jobs.cancel)
 app.command()(jobs.retry)
 app.command()(jobs.delete)
 app.command()(usage.usage)
+app.command()(audit.audit)
 app.add_typer(batches.app, name="batches")
 app.add_typer(files.app, name="files")
 app.add_typer(bulk.app, name="bulk")

@@ -13,4 +13,12 @@ def events_go_to_a_bus(world):
     world.acknowledged += bus.events
 
 
-ALL = [events_go_to_a_bus]
+def changes_are_audited(world):
+    world.ask("POST", "/v1/tenants/default/pause")
+    world.ask("DELETE", "/v1/jobs/job_unknown", refusals=[404])
+
+    entries = world.ask("GET", "/v1/audit_log").json()["data"]
+    assert "POST /v1/tenants/{tenant_id}/pause" in [each["action"] for each in entries]
+
+
+ALL = [events_go_to_a_bus, changes_are_audited]

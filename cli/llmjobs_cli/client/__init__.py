@@ -5,6 +5,7 @@ from typing import Self
 
 import httpx2
 
+from llmjobs_cli.client.audit_log import AuditLog
 from llmjobs_cli.client.batches import Batches
 from llmjobs_cli.client.bulk import Bulk
 from llmjobs_cli.client.dead_letters import DeadLetters
@@ -50,6 +51,7 @@ class Client:
         self.webhooks = Webhooks(transport)
         self.bulk = Bulk(transport)
         self.dead_letters = DeadLetters(transport)
+        self.audit_log = AuditLog(transport)
         self.keys = Keys(transport)
         self.tenants = Tenants(transport)
         self.erasures = Erasures(transport)

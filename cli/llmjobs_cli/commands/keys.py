@@ -54,8 +54,9 @@ def revoke(key_id: Annotated[str, Argument(help="The id that `keys list` shows."
 def _create_in_stack(stack: str, tenant: str, role: Role, name: str | None) -> "CreatedKey":
     from llmjobs.errors import RequestError
     from llmjobs.shapes import validate
-    from llmjobs.tenants.keys import authenticate, create_key
+    from llmjobs.tenants.keys import authenticate
     from llmjobs.tenants.schemas import CreatedKey, KeyRequest
+    from llmjobs_cli.deploy.api_keys import create_with_credentials
     from llmjobs_cli.deployment import aws_errors, service_for_stack
 
     try:
@@ -64,7 +65,7 @@ def _create_in_stack(stack: str, tenant: str, role: Role, name: str | None) -> "
         raise CommandError(f"--{error.message}") from None
     with aws_errors():
         service = service_for_stack(stack)
-        key = create_key(service, tenant=tenant, role=role, name=name).key
+        key = create_with_credentials(service, tenant, role, name)
         stored = authenticate(service, f"Bearer {key}")
     return CreatedKey(**stored.model_dump() | {"created_at": int(stored.created_at)}, key=key)
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from llmjobs.config import Config, load_config
-from llmjobs.tenants.keys import create_key
 from llmjobs_cli import deployment
 from llmjobs_cli.deploy import adoption, provider_keys, teardown
+from llmjobs_cli.deploy.api_keys import create_with_credentials
 from llmjobs_cli.deploy.bootstrap import DEFAULT_QUALIFIER, existing_qualifier
 from llmjobs_cli.deploy.cdk import Cdk
 from llmjobs_cli.errors import CommandError
@@ -62,7 +62,7 @@ def deploy(config_file: Path | None, cdk_options: Sequence[str], say: Say) -> li
     if deployed:
         say(f"Your API keys still work. For another: llmjobs keys create --stack {name}")
     else:
-        exports["LLMJOBS_API_KEY"] = create_key(deployment.service_for_stack(name), tenant="default", role="admin").key
+        exports["LLMJOBS_API_KEY"] = create_with_credentials(deployment.service_for_stack(name), "default", "admin")
         say("Save this admin key of tenant default. It is shown only once.")
     return [f"export {variable}={shlex.quote(value)}" for variable, value in exports.items()]
 

@@ -1,14 +1,15 @@
 """The API: finds the route, checks the key, and turns results and errors into replies."""
 
 import base64
-from collections.abc import Mapping
 from functools import cache
 from importlib import import_module
 from typing import Any, Literal
 
+from aws_lambda_powertools.utilities.data_classes import APIGatewayProxyEventV2
 from botocore.exceptions import BotoCoreError, ClientError
 
 from llmjobs import jsontext, telemetry
+from llmjobs.api import auditing
 from llmjobs.api.openapi import describe
 from llmjobs.api.router import Call, Raw, Route, Router
 from llmjobs.api.routes import jobs
@@ -58,6 +59,7 @@ _OTHER_MODULES = (
     "providers",
     "dead_letters",
     "erasures",
+    "audit_log",
     "overview",
     "console",
 )
@@ -69,8 +71,8 @@ def all_routes() -> list[Route]:
     return _USUAL_ROUTES + [route for module in modules for route in module.router.routes]
 
 
-def respond(service: Service, event: Mapping[str, Any], return_by: float) -> dict[str, Any]:
-    call = Call(service, event, NOBODY, return_by)
+def respond(service: Service, event: dict[str, Any], return_by: float) -> dict[str, Any]:
+    call = Call(service, APIGatewayProxyEventV2(event), NOBODY, return_by)
     try:
         reply = _dispatch(call)
     except RequestError as error:
@@ -100,14 +102,14 @@ def _dispatch(call: Call) -> Raw:
         call.caller = authenticate(call.service, call.header("authorization"))
     if route.access == "admin" and not call.caller.is_admin:
         raise Forbidden("This needs an admin key.")
-    result = route.invoke(call, ids)
+    result = auditing.invoke(route, call, ids)
     if isinstance(result, Raw):
         return Raw(result.body, result.content_type, result.status or route.status)
     return Raw(result.model_dump_json().encode(), status=route.status)
 
 
 def _find(call: Call) -> tuple[Route, dict[str, str]]:
-    method, path = call.event["requestContext"]["http"]["method"], call.event["rawPath"].rstrip("/") or "/"
+    method, path = call.event.http_method, call.event.raw_path.rstrip("/") or "/"
     matches = _matching(_USUAL_ROUTES, path) or _matching(all_routes(), path)
     if not matches:
         if path == "/v1/chat/completions":

@@ -14,6 +14,8 @@ from functools import cached_property
 from typing import Any, Literal, TypeVar, get_type_hints
 from urllib.parse import parse_qsl
 
+from aws_lambda_powertools.utilities.data_classes import APIGatewayProxyEventV2
+
 from llmjobs import jsontext, limits
 from llmjobs.errors import Forbidden, NotFound, RequestError, TooLarge
 from llmjobs.service import Service
@@ -36,19 +38,18 @@ class Raw:
 @dataclass
 class Call:
     service: Service
-    event: Mapping[str, Any]
+    event: APIGatewayProxyEventV2
     caller: ApiKey
     return_by: float
     reply_headers: dict[str, str] = field(default_factory=dict)
 
     def header(self, name: str) -> str | None:
-        value: str | None = (self.event.get("headers") or {}).get(name)
-        return value
+        return self.event.headers.get(name)
 
     @cached_property
     def content(self) -> bytes:
-        body = self.event.get("body") or ""
-        return base64.b64decode(body) if self.event.get("isBase64Encoded") else body.encode("utf-8", "surrogatepass")
+        body = self.event.body or ""
+        return base64.b64decode(body) if self.event.is_base64_encoded else body.encode("utf-8", "surrogatepass")
 
     def json(self) -> dict[str, Any]:
         """The body, whatever content type it claims: plain `curl -d` calls JSON a form."""
@@ -96,7 +97,8 @@ class Route:
             return None
         return {part[1:-1]: text for part, text in pairs if part.startswith("{")}
 
-    def invoke(self, call: Call, ids: Mapping[str, str]) -> Any:
+    def arguments(self, call: Call, ids: Mapping[str, str]) -> dict[str, Any]:
+        """What the function takes after `call`, checked."""
         arguments: dict[str, Any] = dict(ids)
         for name, text in ids.items():
             if not re.fullmatch(r"[A-Za-z0-9_.-]{1,100}", text):
@@ -106,7 +108,7 @@ class Route:
             arguments["query"] = validate(self.hints["query"], dict(pairs))
         if "body" in self.hints:
             arguments["body"] = validate(self.hints["body"], call.json())
-        return self.function(call, **arguments)
+        return arguments
 
 
 class Router:

@@ -2,11 +2,14 @@
 
 import base64
 import secrets
+from contextlib import suppress
 from typing import ClassVar
 
 from llmjobs import limits
 from llmjobs.aws.records import Key, Record, Stored
+from llmjobs.aws.table import Contended, Stale
 from llmjobs.cache import Cache
+from llmjobs.errors import CapReached
 from llmjobs.service import Service
 
 # Stands for whichever `webhook_url` a job names.
@@ -46,6 +49,23 @@ class Endpoint(Record):
         return self.but(secret=secret, old_secrets=[each for each in old if each.until > now][:_OLD_SECRETS_KEPT])
 
 
+class Additions(Record):
+    """Written along with each new endpoint of a tenant, so that two cannot both take the last place."""
+
+    kind: ClassVar[str] = "endpoint_additions"
+
+    tenant: str
+    at: float = 0
+
+    @property
+    def key(self) -> Key:
+        return endpoint_key(self.tenant, "additions")
+
+    @property
+    def gone_at(self) -> float:
+        return self.at + limits.HOUR
+
+
 def endpoint_key(tenant: str, endpoint_id: str) -> Key:
     return Key(f"endpoints#{tenant}", endpoint_id)
 
@@ -65,6 +85,20 @@ def endpoints_of(service: Service, tenant: str, *, since: float = 0) -> dict[str
         return {each.id: each for each in service.table.query(Endpoint, endpoint_key(tenant, "").partition, "a", "z")}
 
     return service.shared(_recent_endpoints).get(tenant, load, since=since)
+
+
+def add_endpoint(service: Service, endpoint: Endpoint) -> Endpoint:
+    # Each try that loses means that another endpoint was made.
+    for _ in range(limits.WEBHOOK_ENDPOINTS + 1):
+        blank, now = Additions(tenant=endpoint.tenant), service.clock.now()
+        additions = service.table.get(Additions, blank.key) or blank
+        present = service.table.query(Endpoint, blank.key.partition, "a", "z")
+        if sum(each.id != OWN_URL for each in present) >= limits.WEBHOOK_ENDPOINTS:
+            message = f"A tenant may have {limits.WEBHOOK_ENDPOINTS} webhook endpoints."
+            raise CapReached(message, code="webhook_endpoints")
+        with suppress(Stale):
+            return service.table.commit(endpoint, additions.but(at=now))
+    raise Contended
 
 
 def own_url_endpoint(service: Service, tenant: str) -> Endpoint:

@@ -28,7 +28,7 @@ def get_console(call: Call) -> Raw:
     """The operator console. It asks for a key."""
     call.reply_headers |= _HEADERS
     # Relative, since a proxy may add a path prefix that the function never sees.
-    assets = _version() if call.event["rawPath"].endswith("/") else f"console/{_version()}"
+    assets = _version() if call.event.raw_path.endswith("/") else f"console/{_version()}"
     return _reply("index.html", _files()["index.html"].replace("{assets}", assets))
 
 

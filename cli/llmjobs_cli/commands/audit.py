@@ -1,0 +1,39 @@
+"""`llmjobs audit`"""
+
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from llmjobs_cli.commands.options import AsJson, Limit, Since, Until, connect
+from llmjobs_cli.terminal import moment, say_records
+
+if TYPE_CHECKING:
+    from llmjobs.audit.schemas import AuditEntryView
+
+
+def audit(
+    key: Annotated[str | None, Option(metavar="ID", help="Only what this key did.")] = None,
+    tenant: Annotated[str | None, Option(help="Only what this tenant's keys did.")] = None,
+    subject: Annotated[str | None, Option(metavar="ID", help="Only what was done to this thing.")] = None,
+    since: Since = None,
+    until: Until = None,
+    limit: Limit = 20,
+    as_json: AsJson = False,
+) -> None:
+    """Show which key changed or erased what, newest first. Needs an admin key."""
+    with connect() as client:
+        entries = client.audit_log.list(tenant=tenant, created_after=since, created_before=until)
+        chosen = (each for each in entries if key in (None, each.key_id) and subject in (None, each.subject))
+        say_records(islice(chosen, limit or None), as_json, _row)
+
+
+def _row(entry: "AuditEntryView") -> dict[str, object]:
+    return {
+        "time": moment(entry.created_at),
+        "key": entry.key_id,
+        "tenant": entry.tenant,
+        "action": entry.action + ("" if entry.confirmed else " (unconfirmed)"),
+        "subject": entry.subject if entry.count is None else f"{entry.count} in all",
+        "fields": ", ".join(entry.fields),
+    }

@@ -1,0 +1,27 @@
+"""Which requests go into the audit trail. It goes by rule, so that a new route cannot forget to."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from llmjobs.api.router import Call, Route
+from llmjobs.audit.trail import audited
+from llmjobs.shapes import BulkResult
+
+
+def is_audited(route: Route) -> bool:
+    if route.method == "GET" or route.path.endswith("/test"):
+        return False
+    return route.method == "DELETE" or route.access == "admin" or route.path.startswith(("/v1/bulk/", "/v1/webhook_"))
+
+
+def invoke(route: Route, call: Call, ids: Mapping[str, str]) -> Any:
+    arguments = route.arguments(call, ids)
+    body = arguments.get("body")
+    if not is_audited(route) or getattr(body, "dry_run", False):
+        return route.function(call, **arguments)
+    action, fields = f"{route.method} {route.path}", sorted(body.model_fields_set) if body else []
+    with audited(call.service, call.caller, action, next(iter(ids.values()), None), fields) as effect:
+        result = route.function(call, **arguments)
+        effect.subject = effect.subject or getattr(result, "id", None)
+        effect.count = len(result.ids) if isinstance(result, BulkResult) else None
+    return result
