@@ -16,6 +16,7 @@ from tests.faults import (
     batch_scenarios,
     cost_scenarios,
     document_scenarios,
+    erasure_scenarios,
     job_scenarios,
     openai_scenarios,
     operator_scenarios,
@@ -32,6 +33,7 @@ SCENARIOS = [
     *batch_scenarios.ALL,
     *document_scenarios.ALL,
     *account_scenarios.ALL,
+    *erasure_scenarios.ALL,
     *pacing_scenarios.ALL,
     *cost_scenarios.ALL,
 ]
