@@ -63,12 +63,22 @@ def page_of(items: list[Item], *, has_more: bool = False) -> Page[Item]:
     return Page(data=items, has_more=has_more, first_id=first, last_id=last)
 
 
+class Skipped(Output):
+    """What the filter selected, and the error that the same action on it alone would have given."""
+
+    id: str
+    tenant: str
+    code: str
+    message: str
+
+
 class BulkResult(Output):
     """While `has_more`, send the same request again with `after` set to `last_id`."""
 
     object: Literal["bulk_result"] = "bulk_result"
     dry_run: bool
     ids: list[str]
+    skipped: list[Skipped] = []
     has_more: bool
     last_id: str | None
 

@@ -32,7 +32,7 @@ def ended(world, batch_id):
 def _custom_ids(world, file_id):
     if file_id is None:
         return []
-    link = world.ask("GET", f"/v1/files/{file_id}/content").headers["location"]
+    link = world.ask("GET", f"/v1/files/{file_id}/link").json()["url"]
     return [each["custom_id"] for each in parsed(world.client().get(link).content)]
 
 

@@ -65,7 +65,7 @@ def references_in(operation):
     if "$ref" in schema:
         properties = DESCRIPTION["components"]["schemas"][schema["$ref"].rpartition("/")[2]].get("properties", {})
         fields += [("body", name) for name in properties]
-    return [(where, name) for where, name in fields if name in REFERENCES or name.endswith("_id")]
+    return [(where, name) for where, name in fields if name in REFERENCES or re.search("(?<!custom)_id$", name)]
 
 
 @pytest.mark.parametrize("name", GUARDED)

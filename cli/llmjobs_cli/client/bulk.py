@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypedDict, Unpack
 
-from llmjobs.shapes import BulkResult
+from llmjobs.shapes import BulkResult, Skipped
 from llmjobs_cli.client.jobs import JobFilter
 from llmjobs_cli.client.transport import Fields, Resource, given
 from llmjobs_cli.client.webhooks import DeliveryFilter
@@ -16,12 +16,19 @@ class Rehearsal(TypedDict, total=False):
 
 
 class BulkJobs(JobFilter, Rehearsal, total=False):
-    model: str | None
-    error_code: str | None
+    pass
 
 
 class BulkDeliveries(DeliveryFilter, Rehearsal, total=False):
     source_id: str | None
+
+
+class Affected(list[str]):
+    """The ids of what was acted on. `skipped` has what the service refused, each with its reason."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.skipped: list[Skipped] = []
 
 
 class Bulk(Resource):
@@ -30,26 +37,27 @@ class Bulk(Resource):
     The service works a slice at a time, and `progress` is told of each.
     """
 
-    def cancel(self, progress: Progress | None = None, **selection: Unpack[BulkJobs]) -> list[str]:
+    def cancel(self, progress: Progress | None = None, **selection: Unpack[BulkJobs]) -> Affected:
         return self._to_the_end("cancel", selection, progress)
 
-    def retry(self, progress: Progress | None = None, **selection: Unpack[BulkJobs]) -> list[str]:
+    def retry(self, progress: Progress | None = None, **selection: Unpack[BulkJobs]) -> Affected:
         return self._to_the_end("retry", selection, progress)
 
-    def delete(self, progress: Progress | None = None, **selection: Unpack[BulkJobs]) -> list[str]:
+    def delete(self, progress: Progress | None = None, **selection: Unpack[BulkJobs]) -> Affected:
         """Erase jobs, except the lines of a batch that has not ended. It needs a filter."""
         return self._to_the_end("delete", selection, progress)
 
-    def redeliver(self, progress: Progress | None = None, **selection: Unpack[BulkDeliveries]) -> list[str]:
+    def redeliver(self, progress: Progress | None = None, **selection: Unpack[BulkDeliveries]) -> Affected:
         return self._to_the_end("redeliver", selection, progress)
 
-    def _to_the_end(self, action: str, selection: Fields, progress: Progress | None) -> list[str]:
-        body, ids = given(**selection), []
+    def _to_the_end(self, action: str, selection: Fields, progress: Progress | None) -> Affected:
+        body, ids = given(**selection), Affected()
         while True:
             # Sending a retry twice could run again a job that failed in between.
             repeatable = action != "retry" or body.get("dry_run", False)
             done = self._transport.call(BulkResult, "POST", f"/v1/bulk/{action}", body=body, repeatable=repeatable)
-            ids += done.ids
+            ids.extend(done.ids)
+            ids.skipped += done.skipped
             if progress:
                 progress(done)
             if not done.has_more:

@@ -43,6 +43,9 @@ class JobFilter(TypedDict, total=False):
     batch_id: str | None
     created_after: int | None
     created_before: int | None
+    model: str | None
+    error_code: str | None
+    custom_id: str | None
 
 
 class Text(NamedTuple):

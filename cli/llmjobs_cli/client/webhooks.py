@@ -14,6 +14,7 @@ class DeliveryFilter(TypedDict, total=False):
     status: str | None
     tenant: str | None
     created_after: int | None
+    created_before: int | None
 
 
 class Webhooks(Resource):

@@ -1,19 +1,20 @@
 """`llmjobs bulk`"""
 
 import time
+from collections import Counter
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Option
+from typer import Exit, Option
 
 from llmjobs_cli.commands.erasures import Yes, ask_first
 from llmjobs_cli.commands.options import AsJson, BatchOption, Since, TenantOption, Until, connect, group
 from llmjobs_cli.commands.webhooks import DeliveryStatus
-from llmjobs_cli.errors import CommandError
+from llmjobs_cli.errors import CommandError, ExitCode
 from llmjobs_cli.terminal import note, say, say_json
 
 if TYPE_CHECKING:
     from llmjobs.shapes import BulkResult
-    from llmjobs_cli.client.bulk import BulkJobs, Progress
+    from llmjobs_cli.client.bulk import Affected, BulkJobs, Progress
 
 app = group("Act on all that a filter selects. With an admin key and no --tenant, that covers every tenant.")
 
@@ -151,5 +152,9 @@ def _printer(as_json: bool) -> "Progress":
     return show
 
 
-def _sum_up(ids: list[str], verb: str, dry_run: bool) -> None:
+def _sum_up(ids: "Affected", verb: str, dry_run: bool) -> None:
     note(f"{len(ids)} would be {verb}." if dry_run else f"{len(ids)} {verb}.")
+    for reason, count in Counter(each.message for each in ids.skipped).items():
+        note(f"{count} skipped: {reason}")
+    if ids.skipped:
+        raise Exit(ExitCode.REFUSED)

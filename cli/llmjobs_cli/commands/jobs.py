@@ -33,6 +33,9 @@ def get(
 
 def list_jobs(
     status: Annotated[Literal["queued", "in_progress", "completed", "failed", "cancelled"] | None, Option()] = None,
+    model: Annotated[str | None, Option(help="Only jobs that asked for this model or route.")] = None,
+    error_code: Annotated[str | None, Option(help="Only jobs that failed with this code.")] = None,
+    custom_id: Annotated[str | None, Option(help="Only the lines of batches that have this custom_id.")] = None,
     batch: BatchOption = None,
     tenant: TenantOption = None,
     since: Since = None,
@@ -43,7 +46,15 @@ def list_jobs(
     """List jobs, newest first."""
     with connect() as client:
         jobs = client.jobs.list(
-            status=status, batch_id=batch, tenant=tenant, created_after=since, created_before=until, limit=limit or None
+            status=status,
+            model=model,
+            error_code=error_code,
+            custom_id=custom_id,
+            batch_id=batch,
+            tenant=tenant,
+            created_after=since,
+            created_before=until,
+            limit=limit or None,
         )
         say_records(jobs, as_json, _row)
 

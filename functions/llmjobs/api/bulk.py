@@ -1,6 +1,7 @@
 """Acting on everything that a filter selects, a slice for each request."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import islice
 from typing import Annotated
 
@@ -9,8 +10,8 @@ from pydantic import Field
 from llmjobs.api.router import Call
 from llmjobs.aws.indexes import IndexQuery
 from llmjobs.aws.table import R, Stale
-from llmjobs.errors import Conflict, NotFound
-from llmjobs.shapes import BulkResult, Identifier, Input
+from llmjobs.errors import RequestError
+from llmjobs.shapes import BulkResult, Identifier, Input, Skipped
 
 _SLICE = 200
 _SECONDS = 15
@@ -19,24 +20,33 @@ _SECONDS = 15
 class BulkRequest(Input):
     dry_run: bool = False
     after: Annotated[Identifier | None, Field(description="The `last_id` of the previous reply.")] = None
+    ids: Annotated[
+        list[Identifier] | None,
+        Field(min_length=1, max_length=_SLICE, description="Only these, such as what one reply of a dry run listed."),
+    ] = None
 
 
 def act_on_slice(
     call: Call, request: BulkRequest, index: IndexQuery[R], wanted: Callable[[R], bool], act: Callable[[R], object]
 ) -> BulkResult:
+    if request.ids:
+        index = replace(index, first=max(index.first, min(request.ids)), last=min(index.last, max(request.ids)))
     clock = call.service.clock
     stop_at, records = clock.now() + _SECONDS, index.walk(request.after)
-    ids, last_id = [], None
+    ids, skipped, last_id = [], [], None
     for record in islice(records, _SLICE):
         assert record.listing
         last_id = record.listing.position
-        if wanted(record):
+        if (not request.ids or last_id in request.ids) and wanted(record):
             try:
                 if not request.dry_run:
                     act(record)
                 ids.append(last_id)
-            except (Conflict, NotFound, Stale):
-                pass  # It changed or went since it was read, and so is not selected after all.
+            except RequestError as error:
+                skipped.append(Skipped(id=last_id, tenant=record.listing.owner, code=error.code, message=error.message))
+            except Stale:
+                pass  # It went since it was read, and so is not selected after all.
         if clock.now() >= stop_at:
             break
-    return BulkResult(dry_run=request.dry_run, ids=ids, has_more=next(records, None) is not None, last_id=last_id)
+    has_more = next(records, None) is not None
+    return BulkResult(dry_run=request.dry_run, ids=ids, skipped=skipped, has_more=has_more, last_id=last_id)

@@ -80,6 +80,7 @@ def _fold(batch: Batch, jobs: Sequence[Job]) -> Batch:
     counts = batch.counts.but(
         completed=batch.counts.completed + completed,
         failed=batch.counts.failed + len(batch.open_lines) - len(still_open) - completed,
+        cancelled=batch.counts.cancelled + sum(job.status is Status.CANCELLED for job in ended),
         usage=sum((job.usage for job in ended), batch.counts.usage),
     )
     reached_cap = batch.reached_cap or any(job.error and job.error.code == COST_CAP_REACHED for job in ended)

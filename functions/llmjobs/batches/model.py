@@ -41,8 +41,9 @@ class Cursor(Stored):
 class Counts(Stored):
     completed: int = 0
     failed: int = 0
-    # Those of the failed that ran out of time.
+    # Those of the failed that ran out of time, and those that were cancelled.
     expired: int = 0
+    cancelled: int = 0
     usage: Tally = Tally()
 
 

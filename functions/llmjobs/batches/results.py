@@ -26,6 +26,8 @@ EXPIRED = "batch_expired"
 _PAGE_BYTES = 3 * limits.MB
 _GONE = JobError(code="job_deleted", message="The line's job was deleted, or has passed its retention.")
 _CANCELLED = JobError(code="batch_cancelled", message="The batch was cancelled before this line had finished.")
+_CANCELLED_ALONE = JobError(code="job_cancelled", message="The line's job was cancelled.")
+CANCELLATIONS = (_CANCELLED, _CANCELLED_ALONE)
 
 
 def answers_of(service: Service, jobs: Iterable[Job]) -> dict[str, bodies.Body]:
@@ -52,8 +54,7 @@ def failure(batch: Batch, line: int, custom_id: str, job: Job | None) -> LineRes
     if job is None or job.deleted_at or job.status is Status.COMPLETED:
         return _result(job_id, custom_id, job, None, _GONE)
     if outcome is None:
-        alone = JobError(code="job_cancelled", message="The line's job was cancelled.")
-        return _result(job_id, custom_id, job, None, _CANCELLED if batch.cancelling_at else alone)
+        return _result(job_id, custom_id, job, None, _CANCELLED if batch.cancelling_at else _CANCELLED_ALONE)
     code = EXPIRED if outcome.code == "expired" else outcome.code or "failed"
     return _result(job_id, custom_id, job, _refusal(job_id, outcome), JobError(code=code, message=public_error(job)))
 

@@ -120,11 +120,13 @@ class BatchView(Output):
     model: str | None = Field(description="Null until the file is checked, and when its lines name several.")
     priority: Priority = "normal"
     max_cost_usd: float | None = None
+    reserved_usd: float | None = Field(None, description="Under a cap, what running calls may yet cost. Not in lists.")
     input_file_id: str
     output_file_id: str | None
     error_file_id: str | None
     errors: LineFaults | None
     request_counts: RequestCounts
+    cancelled_requests: int = Field(0, description="How many of `request_counts.failed` were cancelled.")
     usage: BatchUsage | None = Field(description="Of the lines that have ended. Null while no tokens are known.")
     waiting_for: str | None = Field(description="Why no line is running, if none is.")
     run: int = Field(description="1, and one more for each retry.")

@@ -29,6 +29,7 @@ def batch_view(batch: Batch) -> BatchView:
         error_file_id=batch.error_file_id,
         errors=LineFaults(data=batch.faults) if batch.status is BatchStatus.FAILED else None,
         request_counts=RequestCounts(total=batch.total, completed=batch.counts.completed, failed=batch.counts.failed),
+        cancelled_requests=batch.counts.cancelled,
         usage=_usage(batch.counts.usage),
         waiting_for=batch.waiting_for,
         run=batch.run,

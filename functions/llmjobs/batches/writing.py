@@ -6,7 +6,7 @@ from typing import Literal
 
 from llmjobs import limits
 from llmjobs.batches.model import Batch, Counts, Stage
-from llmjobs.batches.results import EXPIRED, answers_of, failure, success
+from llmjobs.batches.results import CANCELLATIONS, EXPIRED, answers_of, failure, success
 from llmjobs.batches.schemas import LineResult
 from llmjobs.batches.source import read_stretch
 from llmjobs.batches.store import finish_step
@@ -56,6 +56,7 @@ def _write_stretch(service: Service, batch: Batch) -> None:
         completed=batch.recount.completed + len(lines) - len(failures),
         failed=batch.recount.failed + len(failures),
         expired=batch.recount.expired + sum(each.error is not None and each.error.code == EXPIRED for each in failures),
+        cancelled=batch.recount.cancelled + sum(each.error in CANCELLATIONS for each in failures),
         usage=usage,
     )
     finish_step(service, batch, service.clock.now(), lambda row: row.but(written=batch.written + 1, recount=recount))

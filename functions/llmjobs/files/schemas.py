@@ -74,6 +74,14 @@ class PartView(Output):
     created_at: int
 
 
+class FileLink(Output):
+    """It needs no key, so a browser can save a file of any size from it."""
+
+    object: Literal["file.link"] = "file.link"
+    url: str
+    expires_at: int
+
+
 class UploadLink(Output):
     """PUT the whole file to `url`, without your key, and then complete the upload with `part_id` alone."""
 

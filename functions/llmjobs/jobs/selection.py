@@ -4,12 +4,13 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
+from llmjobs import limits
 from llmjobs.aws.indexes import IndexQuery
 from llmjobs.ids import id_floor
 from llmjobs.jobs.model import STATES, Job, state_of
 from llmjobs.jobs.schemas import Status
 from llmjobs.service import Service
-from llmjobs.shapes import Identifier, TenantName, Timestamp
+from llmjobs.shapes import Identifier, ModelName, TenantName, Timestamp
 
 
 class JobFilter(BaseModel, defer_build=True):
@@ -18,9 +19,14 @@ class JobFilter(BaseModel, defer_build=True):
     batch_id: Identifier | None = None
     created_after: Timestamp | None = None
     created_before: Timestamp | None = None
+    # No index holds these three, so they are checked on the rows that the others select.
+    model: ModelName | None = None
+    error_code: Annotated[str, Field(max_length=100)] | None = None
+    custom_id: Annotated[str, Field(max_length=limits.CUSTOM_ID_CHARS)] | None = None
 
     def index_query(self, service: Service, owner: str | None, states: tuple[str, ...] = ()) -> IndexQuery[Job]:
-        """Every part of the filter narrows the index range, so a list reads little more than it returns."""
+        """The narrowest range of an index that holds all that the filter selects."""
+        states = states or ((Status.FAILED,) if self.error_code else ())
         states = (state_of(self.status),) if self.status else states or (() if owner else STATES)
         if self.batch_id:
             first = line_prefix(self.batch_id)
@@ -35,7 +41,14 @@ class JobFilter(BaseModel, defer_build=True):
 
     def admits(self, job: Job, now: float) -> bool:
         first, last = self._id_range
-        return job.is_visible(now) and self.status in (None, job.status) and first <= job.id < last
+        return (
+            job.is_visible(now)
+            and first <= job.id < last
+            and self.status in (None, job.status)
+            and self.model in (None, job.spec.models[0])
+            and self.error_code in (None, job.error and job.error.code)
+            and self.custom_id in (None, job.spec.custom_id)
+        )
 
 
 def line_prefix(batch_id: str) -> str:

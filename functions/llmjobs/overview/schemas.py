@@ -20,6 +20,7 @@ class Stretch(Output):
     wait_p50_seconds: float | None = Field(description="From submit to the first call, within 10%.")
     wait_p95_seconds: float | None
     cost_usd: float | None = Field(description="Null if no call had a price.")
+    saved_usd: float | None = Field(description="Against the price of the same calls made live.")
     incomplete: bool = Field(description="Some call's tokens or price are missing from the cost.")
 
 
@@ -28,12 +29,23 @@ class FailureCount(Output):
     count: int
 
 
+class CauseCount(Output):
+    reason: str = Field(description="A job's `waiting.reason`, or else `running` or `starting`.")
+    count: int
+
+
+class BacklogCauses(Output):
+    data: list[CauseCount] = Field(description="Commonest first.")
+    is_sample: bool = Field(description="Only the 200 oldest and the 200 newest jobs were read.")
+
+
 class Overview(Output):
     object: Literal["overview"] = "overview"
     window: Window
     step_seconds: int
     backlog: int | None = Field(description="At the latest sample. Null if the sweeper has been silent for 3 minutes.")
     backlog_limit: int = Field(description="Counting stops here.")
+    backlog_causes: BacklogCauses = Field(description="As the jobs stand now.")
     oldest_job_seconds: float = Field(description="The age of the oldest unfinished job, or 0.")
     total: Stretch
     points: list[Stretch] = Field(description="Oldest first. The last is still filling.")

@@ -38,6 +38,8 @@ class TenantView(Output):
     spent_this_month_usd: Annotated[
         float, Field(description="What counts against the budget: every known or estimated cost.")
     ]
+    usage_this_month: Annotated[Usage | None, Field(description="It says whether any cost is unknown.")] = None
+    reserved_usd: Annotated[float | None, Field(description="Under a budget, what running calls may yet cost.")] = None
 
 
 class KeyRequest(Input):

@@ -12,7 +12,10 @@ from llmjobs.batches.results import results_so_far
 from llmjobs.batches.schemas import BatchRequest, BatchRetry, BatchStatus, BatchView, ListedResult
 from llmjobs.batches.store import find_batch
 from llmjobs.batches.views import batch_view
+from llmjobs.costs.ledger import Ledger
+from llmjobs.jobs.spending import cap_account
 from llmjobs.shapes import Page, PageQuery, TenantName, page_of
+from llmjobs.tally import NANOS_PER_DOLLAR
 
 router = Router()
 
@@ -47,7 +50,11 @@ def list_batches(call: Call, query: BatchQuery) -> Page[BatchView]:
 @router.get("/v1/batches/{batch_id}")
 def get_batch(call: Call, batch_id: str) -> BatchView:
     """A batch, with its counts and usage so far."""
-    return batch_view(find_batch(call.service, call.caller, batch_id))
+    batch = find_batch(call.service, call.caller, batch_id)
+    if batch.cap is None or not batch.is_open:
+        return batch_view(batch)
+    held = call.service.shared(Ledger).balance(cap_account(batch.id, batch.cap), fresh=True).held
+    return batch_view(batch).model_copy(update={"reserved_usd": held / NANOS_PER_DOLLAR})
 
 
 @router.get("/v1/batches/{batch_id}/results")

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from llmjobs.api.bulk import BulkRequest, act_on_slice
+from llmjobs.api.on_behalf import OnBehalf
 from llmjobs.api.router import Call, Router
 from llmjobs.aws.indexes import IndexQuery
 from llmjobs.errors import Conflict
@@ -23,19 +24,29 @@ class DeliveryFilter(BaseModel, defer_build=True):
     status: Annotated[Literal["retrying", "undelivered"] | None, Field(description="Both, if left out.")] = None
     tenant: TenantName | None = None
     created_after: Timestamp | None = None
+    created_before: Timestamp | None = None
 
     def index_query(self, call: Call) -> IndexQuery[Delivery]:
         states = [self.status] if self.status else ["retrying", "undelivered"]
         first = id_floor("dlv", self.created_after or 0)
-        return IndexQuery(call.service.table, Delivery, call.scope(self.tenant), states, first)
+        last = "~" if self.created_before is None else id_floor("dlv", self.created_before)
+        return IndexQuery(call.service.table, Delivery, call.scope(self.tenant), states, first, last)
 
 
 class DeliveryQuery(PageQuery, DeliveryFilter):
-    pass
+    source_id: Annotated[
+        Identifier | None, Field(description="Only this job's or batch's events, those that arrived included.")
+    ] = None
 
 
 class BulkDeliveries(BulkRequest, DeliveryFilter):
     source_id: Annotated[Identifier | None, Field(description="Only the events of this job or batch.")] = None
+
+
+class Redelivery(Input):
+    ids: Annotated[
+        list[Identifier] | None, Field(max_length=100, description="These deliveries, in place of the latest event's.")
+    ] = None
 
 
 class Rotation(Input):
@@ -43,15 +54,15 @@ class Rotation(Input):
 
 
 @router.get("/v1/webhook_secret")
-def get_webhook_secret(call: Call) -> WebhookSecret:
+def get_webhook_secret(call: Call, query: OnBehalf) -> WebhookSecret:
     """The secret that signs this tenant's `webhook_url` deliveries."""
-    return WebhookSecret(secret=own_url_endpoint(call.service, call.caller.tenant).secret)
+    return WebhookSecret(secret=own_url_endpoint(call.service, query.tenant_for(call)).secret)
 
 
 @router.post("/v1/webhook_secret/rotate")
-def rotate_webhook_secret(call: Call, body: Rotation) -> WebhookSecret:
+def rotate_webhook_secret(call: Call, query: OnBehalf, body: Rotation) -> WebhookSecret:
     """Make a new secret. For 24 hours, events are signed with the old one too."""
-    endpoint = own_url_endpoint(call.service, call.caller.tenant)
+    endpoint = own_url_endpoint(call.service, query.tenant_for(call))
     return WebhookSecret(secret=rotate(call.service, endpoint, overlap=body.keep_old_secret_active_for_24_hours).secret)
 
 
@@ -64,19 +75,34 @@ def list_job_deliveries(call: Call, job_id: str) -> Page[TryView]:
 
 
 @router.post("/v1/jobs/{job_id}/redeliver")
-def redeliver_job(call: Call, job_id: str) -> Page[DeliveryView]:
+def redeliver_job(call: Call, job_id: str, body: Redelivery) -> Page[DeliveryView]:
     """Send this job's latest event again, under the same event id."""
     deliveries = deliveries_of(call.service, find_job(call.service, call.caller, job_id).id)
     if not deliveries:
         raise Conflict(f"Job {job_id} has no event to send: it has not ended, or has no webhook.", code="no_event")
-    latest = [each for each in deliveries if each.sequence == deliveries[-1].sequence]
-    return page_of([_view(redeliver(call.service, each)) for each in latest])
+    if body.ids is None:
+        chosen = [each for each in deliveries if each.sequence == deliveries[-1].sequence]
+    else:
+        chosen = [each for each in deliveries if each.id in body.ids]
+    return page_of([_view(redeliver(call.service, each)) for each in chosen])
 
 
 @router.get("/v1/deliveries")
 def list_deliveries(call: Call, query: DeliveryQuery) -> Page[DeliveryView]:
     """Events that have not reached their receiver, newest first."""
-    deliveries, has_more = query.index_query(call).page(query.after, query.limit)
+    index = query.index_query(call)
+    if query.source_id is None:
+        deliveries, has_more = index.page(query.after, query.limit)
+    else:
+        found = [
+            each
+            for each in deliveries_of(call.service, query.source_id)
+            if index.owner in (None, each.tenant)
+            and query.status in (None, each.status)
+            and index.first <= each.id < min(index.last, query.after or "~")
+        ]
+        found.sort(key=lambda each: each.id, reverse=True)
+        deliveries, has_more = found[: query.limit], len(found) > query.limit
     return page_of([_view(each) for each in deliveries], has_more=has_more)
 
 

@@ -49,7 +49,7 @@ def delete_jobs(call: Call, body: BulkJobs) -> BulkResult:
         return batch is not None and batch.is_open
 
     def wanted(job: Job) -> bool:
-        return body.selects(now, job) and not (job.batch_id and is_running(job.batch_id))
+        return body.admits(job, now) and not (job.batch_id and is_running(job.batch_id))
 
     return act_on_slice(call, body, index, wanted, partial(job_actions.delete, call.service))
 

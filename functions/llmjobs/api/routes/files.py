@@ -7,12 +7,14 @@ from pydantic import Field
 from llmjobs import limits
 from llmjobs.api.forms import read_form
 from llmjobs.api.router import Call, Raw, Router
+from llmjobs.aws.bucket import LINK_SECONDS
 from llmjobs.aws.indexes import IndexQuery
 from llmjobs.documents.file_text import file_text
 from llmjobs.files import actions, store, uploads
 from llmjobs.files.schemas import (
     Completion,
     FileDetails,
+    FileLink,
     FileText,
     FileView,
     PartView,
@@ -104,6 +106,13 @@ def get_file_content(call: Call, file_id: str) -> Raw:
     """Redirects to the file's content."""
     call.reply_headers["location"] = actions.download_link(call.service, _find(call, file_id))
     return Raw()
+
+
+@router.get("/v1/files/{file_id}/link")
+def get_file_link(call: Call, file_id: str) -> FileLink:
+    """The link that `content` redirects to, for a client that cannot follow it with its key."""
+    url = actions.download_link(call.service, _find(call, file_id))
+    return FileLink(url=url, expires_at=int(call.service.clock.now()) + LINK_SECONDS)
 
 
 @router.get("/v1/files/{file_id}/text")

@@ -18,12 +18,12 @@ from llmjobs.jobs.schemas import ChunkPage, JobRequest, JobView, Status
 from llmjobs.jobs.selection import JobFilter
 from llmjobs.jobs.store import find_job
 from llmjobs.jobs.views import full_view, summaries, summary
-from llmjobs.shapes import BulkResult, Deleted, ModelName, Page, PageQuery, Query, page_of
+from llmjobs.shapes import BulkResult, Deleted, Page, PageQuery, Query, page_of
 from llmjobs.telemetry import tolerated
 
 router = Router()
 
-# Queued and running jobs share an index, so a list of either may have to read past the other.
+# A list reads no further than this for a filter that no index holds. Queued and running jobs share an index too.
 _ROWS_PER_PAGE = 3000
 
 _SUBMIT_HEADERS = [
@@ -50,12 +50,7 @@ class JobQuery(PageQuery, JobFilter):
 
 
 class BulkJobs(BulkRequest, JobFilter):
-    model: ModelName | None = None
-    error_code: Annotated[str, Field(max_length=100)] | None = None
-
-    def selects(self, now: float, job: Job) -> bool:
-        code = job.error.code if job.error else None
-        return self.admits(job, now) and self.model in (None, job.spec.models[0]) and self.error_code in (None, code)
+    pass
 
 
 @router.post("/v1/jobs", status=202, parameters=_SUBMIT_HEADERS)
@@ -77,7 +72,8 @@ def submit_job(call: Call, query: WaitQuery, body: JobRequest) -> JobView:
 def list_jobs(call: Call, query: JobQuery) -> Page[JobView]:
     """Jobs, newest first, without their answers.
 
-    Behind a long backlog, a page of running jobs may be short or empty and yet have more after its `last_id`.
+    A page reads 3,000 jobs at most. So with `model`, `error_code` or `custom_id`, or of running jobs behind a long
+    backlog, it may be short or empty and yet have more after its `last_id`.
     """
     index, now = query.index_query(call.service, call.scope(query.tenant)), call.service.clock.now()
     jobs: list[Job] = []
@@ -169,7 +165,7 @@ def cancel_jobs(call: Call, body: BulkJobs) -> BulkResult:
     index, now = body.index_query(call.service, call.scope(body.tenant), (UNFINISHED,)), call.service.clock.now()
 
     def wanted(job: Job) -> bool:
-        return not job.status.is_final and body.selects(now, job)
+        return not job.status.is_final and body.admits(job, now)
 
     return act_on_slice(call, body, index, wanted, partial(actions.cancel, call.service))
 
@@ -180,6 +176,6 @@ def retry_jobs(call: Call, body: BulkJobs) -> BulkResult:
     index, now = body.index_query(call.service, call.scope(body.tenant), (Status.FAILED,)), call.service.clock.now()
 
     def wanted(job: Job) -> bool:
-        return job.status in (Status.FAILED, Status.CANCELLED) and not job.batch_id and body.selects(now, job)
+        return job.status in (Status.FAILED, Status.CANCELLED) and not job.batch_id and body.admits(job, now)
 
     return act_on_slice(call, body, index, wanted, partial(actions.retry_for_client, call.service))

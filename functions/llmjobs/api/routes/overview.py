@@ -6,10 +6,12 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
+from llmjobs.api.on_behalf import existing_scope
 from llmjobs.api.router import Call, Router
 from llmjobs.limits import HOUR, MINUTE
 from llmjobs.overview.activity import EVERYONE, Activity, Figures, activity_partition
 from llmjobs.overview.backlog import MOST_JOBS, Backlog, backlog_partition
+from llmjobs.overview.causes import backlog_causes
 from llmjobs.overview.periods import start_of
 from llmjobs.overview.schemas import FailureCount, Overview, Stretch, Window
 from llmjobs.service import Service
@@ -36,7 +38,7 @@ class OverviewQuery(Query):
 @router.get("/v1/overview")
 def get_overview(call: Call, query: OverviewQuery) -> Overview:
     """Backlog, outcomes, waiting time and spend over time. The figures trail the jobs by about a minute."""
-    service, tenant, scale = call.service, call.scope(query.tenant), _SCALES[query.window]
+    service, tenant, scale = call.service, existing_scope(call, query.tenant), _SCALES[query.window]
     now = int(service.clock.now())
     starts = range(start_of(now, scale.step) - (scale.points - 1) * scale.step, now + 1, scale.step)
     span = str(starts[0]), str(now)
@@ -53,6 +55,7 @@ def get_overview(call: Call, query: OverviewQuery) -> Overview:
         step_seconds=scale.step,
         backlog=_latest_backlog(service, tenant, now),
         backlog_limit=MOST_JOBS,
+        backlog_causes=backlog_causes(service, tenant),
         oldest_job_seconds=oldest_job_seconds(service, tenant),
         total=_stretch(starts[0], total, [point.backlog for point in points]),
         points=points,
@@ -76,5 +79,6 @@ def _stretch(start: int, figures: Figures, backlogs: Sequence[int | None]) -> St
         wait_p50_seconds=figures.wait_percentile(50),
         wait_p95_seconds=figures.wait_percentile(95),
         cost_usd=spent["cost_usd"],
+        saved_usd=spent["saved_usd"],
         incomplete=bool(spent["incomplete"]),
     )

@@ -7,16 +7,17 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from llmjobs.api.router import Call, Router
-from llmjobs.costs.budgets import review_budget
+from llmjobs.costs.budgets import budget_account, review_budget
+from llmjobs.costs.ledger import Ledger
 from llmjobs.errors import Conflict, InvalidField, NotFound
 from llmjobs.jobs.parking import wake
 from llmjobs.service import Service
-from llmjobs.shapes import Page, PageQuery, Query, TenantName, page_of, whole_seconds
-from llmjobs.tally import Tally
+from llmjobs.shapes import Page, PageQuery, Query, TenantName, Usage, page_of, whole_seconds
+from llmjobs.tally import NANOS_PER_DOLLAR, Tally
 from llmjobs.tenants import keys
 from llmjobs.tenants.schemas import CreatedKey, KeyRequest, KeyView, NewTenant, TenantSettings, TenantView, UsageRow
 from llmjobs.tenants.store import Tenant, all_tenants, change_tenant, find_tenant
-from llmjobs.tenants.usage import day_of, spent_this_month, usage_between
+from llmjobs.tenants.usage import day_of, month_of, usage_between
 
 router = Router()
 _USAGE_DAYS = 366
@@ -144,8 +145,14 @@ def _change(service: Service, name: str, settings: dict[str, Any]) -> TenantView
 
 
 def _tenant_view(service: Service, tenant: Tenant) -> TenantView:
-    spent = spent_this_month(service, tenant.id)
-    return TenantView(**tenant.model_dump() | {"created_at": int(tenant.created_at)}, spent_this_month_usd=spent)
+    month, budget = month_of(service.clock.now()), budget_account(service, tenant)
+    used = Tally.total(row.tally for row in usage_between(service, tenant.id, month, month))
+    return TenantView(
+        **tenant.model_dump() | {"created_at": int(tenant.created_at)},
+        spent_this_month_usd=used.nanos / NANOS_PER_DOLLAR,
+        usage_this_month=Usage.model_validate(used.figures()),
+        reserved_usd=service.shared(Ledger).balance(budget, fresh=True).held / NANOS_PER_DOLLAR if budget else None,
+    )
 
 
 def _key_view(key: keys.ApiKey) -> KeyView:

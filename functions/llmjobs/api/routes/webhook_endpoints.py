@@ -3,6 +3,7 @@
 from typing import Literal, get_args
 
 from llmjobs import limits
+from llmjobs.api.on_behalf import OnBehalf
 from llmjobs.api.router import Call, Router
 from llmjobs.errors import CapReached, NotFound, RequestError
 from llmjobs.ids import new_id
@@ -20,6 +21,10 @@ from llmjobs.webhooks.schemas import (
 )
 
 router = Router()
+
+
+class EndpointQuery(PageQuery, OnBehalf):
+    pass
 
 
 class EndpointRotation(Input):
@@ -42,61 +47,60 @@ def list_event_types(call: Call) -> EventTypes:
 
 
 @router.post("/v1/webhook_endpoints")
-def create_endpoint(call: Call, body: NewEndpoint) -> EndpointWithSecret:
+def create_endpoint(call: Call, query: OnBehalf, body: NewEndpoint) -> EndpointWithSecret:
     """Send these kinds of event, for all of this tenant's work, to a URL. The secret is shown only here."""
+    tenant = query.tenant_for(call)
     check_at_submit(call.service, body.url, "url")
-    if len(_all(call)) >= limits.WEBHOOK_ENDPOINTS:
+    if len(_all(call, tenant)) >= limits.WEBHOOK_ENDPOINTS:
         raise CapReached(f"A tenant may have {limits.WEBHOOK_ENDPOINTS} webhook endpoints.", code="webhook_endpoints")
     now = call.service.clock.now()
-    endpoint = Endpoint(
-        id=new_id("we", now), tenant=call.caller.tenant, created_at=now, secret=new_secret(), **body.model_dump()
-    )
+    endpoint = Endpoint(id=new_id("we", now), tenant=tenant, created_at=now, secret=new_secret(), **body.model_dump())
     return _with_secret(call.service.table.put(endpoint))
 
 
 @router.get("/v1/webhook_endpoints")
-def list_endpoints(call: Call, query: PageQuery) -> Page[EndpointView]:
+def list_endpoints(call: Call, query: EndpointQuery) -> Page[EndpointView]:
     """This tenant's endpoints, newest first."""
-    found = [each for each in reversed(_all(call)) if each.id < (query.after or "~")]
+    found = [each for each in reversed(_all(call, query.tenant_for(call))) if each.id < (query.after or "~")]
     return page_of([_view(each) for each in found[: query.limit]], has_more=len(found) > query.limit)
 
 
 @router.get("/v1/webhook_endpoints/{endpoint_id}")
-def get_endpoint(call: Call, endpoint_id: str) -> EndpointView:
+def get_endpoint(call: Call, endpoint_id: str, query: OnBehalf) -> EndpointView:
     """An endpoint, without its secret."""
-    return _view(_find(call, endpoint_id))
+    return _view(_find(call, endpoint_id, query))
 
 
 @router.post("/v1/webhook_endpoints/{endpoint_id}")
-def update_endpoint(call: Call, endpoint_id: str, body: EndpointChange) -> EndpointView:
+def update_endpoint(call: Call, endpoint_id: str, query: OnBehalf, body: EndpointChange) -> EndpointView:
     """Change an endpoint. Events that are still being tried go to its new URL."""
-    endpoint, changes = _find(call, endpoint_id), body.model_dump(exclude_none=True)
+    endpoint, changes = _find(call, endpoint_id, query), body.model_dump(exclude_none=True)
     if body.url:
         check_at_submit(call.service, body.url, "url")
     return _view(call.service.table.change(endpoint, lambda endpoint: endpoint.but(**changes))[1])
 
 
 @router.delete("/v1/webhook_endpoints/{endpoint_id}")
-def delete_endpoint(call: Call, endpoint_id: str) -> Deleted:
+def delete_endpoint(call: Call, endpoint_id: str, query: OnBehalf) -> Deleted:
     """Remove an endpoint. Events that are still being tried end as undelivered."""
-    call.service.table.delete([_find(call, endpoint_id).key])
+    call.service.table.delete([_find(call, endpoint_id, query).key])
     return Deleted(id=endpoint_id, object="webhook_endpoint.deleted")
 
 
 @router.post("/v1/webhook_endpoints/{endpoint_id}/rotate_secret")
-def rotate_endpoint_secret(call: Call, endpoint_id: str, body: EndpointRotation) -> EndpointWithSecret:
+def rotate_endpoint_secret(call: Call, endpoint_id: str, query: OnBehalf, body: EndpointRotation) -> EndpointWithSecret:
     """Make a new secret."""
     return _with_secret(
-        rotate(call.service, _find(call, endpoint_id), overlap=body.keep_old_secret_active_for_24_hours)
+        rotate(call.service, _find(call, endpoint_id, query), overlap=body.keep_old_secret_active_for_24_hours)
     )
 
 
 @router.post("/v1/webhook_endpoints/{endpoint_id}/test")
-def send_test_event(call: Call, endpoint_id: str, body: TestRequest) -> EndpointTest:
+def send_test_event(call: Call, endpoint_id: str, query: OnBehalf, body: TestRequest) -> EndpointTest:
     """Send a signed sample event now, once, and report the receiver's status."""
     from llmjobs.webhooks.sender import Sender  # Slow to import, and no other route needs it.
 
-    endpoint, now = _find(call, endpoint_id), call.service.clock.now()
+    endpoint, now = _find(call, endpoint_id, query), call.service.clock.now()
     event_id, family = new_id("evt", now), body.event_type.partition(".")[0]
     sample = {"id": f"{'resp' if family == 'response' else family}_test", "metadata": {}}
     content = event_body(event_id, body.event_type, now, 0, sample)
@@ -106,13 +110,13 @@ def send_test_event(call: Call, endpoint_id: str, body: TestRequest) -> Endpoint
     return EndpointTest(webhook_endpoint_id=endpoint.id, event_type=body.event_type, status_code=made.status_code)
 
 
-def _all(call: Call) -> list[Endpoint]:
-    endpoints = endpoints_of(call.service, call.caller.tenant, since=call.service.clock.now())
+def _all(call: Call, tenant: str) -> list[Endpoint]:
+    endpoints = endpoints_of(call.service, tenant, since=call.service.clock.now())
     return [each for each in endpoints.values() if each.id != OWN_URL]
 
 
-def _find(call: Call, endpoint_id: str) -> Endpoint:
-    endpoint = call.service.table.get(Endpoint, endpoint_key(call.caller.tenant, endpoint_id))
+def _find(call: Call, endpoint_id: str, query: OnBehalf) -> Endpoint:
+    endpoint = call.service.table.get(Endpoint, endpoint_key(query.tenant_for(call), endpoint_id))
     if endpoint is None or endpoint.id == OWN_URL:
         raise NotFound(f"There is no webhook endpoint {endpoint_id}.", param="endpoint_id")
     return endpoint

@@ -1,0 +1,29 @@
+"""What the unfinished jobs are doing, or waiting for."""
+
+from collections import Counter
+from dataclasses import replace
+
+from llmjobs.aws.indexes import IndexQuery
+from llmjobs.jobs.model import UNFINISHED, Job
+from llmjobs.jobs.schemas import Status
+from llmjobs.overview.schemas import BacklogCauses, CauseCount
+from llmjobs.service import Service
+
+# From each end of the backlog, so that neither an old pause nor a new burst hides the other.
+_JOBS_READ = 200
+
+
+def backlog_causes(service: Service, tenant: str | None) -> BacklogCauses:
+    index = IndexQuery(service.table, Job, tenant, [UNFINISHED], oldest_first=True)
+    jobs, has_more = index.page(None, _JOBS_READ)
+    if has_more:
+        newest, has_more = replace(index, first=f"{jobs[-1].id}0", oldest_first=False).page(None, _JOBS_READ)
+        jobs += newest
+    causes = [CauseCount(reason=reason, count=count) for reason, count in Counter(map(_cause, jobs)).most_common()]
+    return BacklogCauses(data=causes, is_sample=has_more)
+
+
+def _cause(job: Job) -> str:
+    if job.status is Status.IN_PROGRESS:
+        return "running"
+    return job.waiting_for or "starting"
