@@ -18,6 +18,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from llmjobs_cli.local import loopback, persistence
 from llmjobs_cli.local.child import Ready, when_host_is_gone
+from llmjobs_cli.local.fair_queues import make_fair
 from llmjobs_cli.local.journal import Journal
 from llmjobs_cli.local.long_polls import PromptLongPolls
 
@@ -48,6 +49,7 @@ def committing(app: ASGIApp, journal: Journal) -> ASGIApp:
 
 def run(ready: Ready, listener: int) -> None:
     journal = persistence.attach(Path(os.environ["STATE_DIR"]))
+    make_fair(import_module("ministack.services.sqs"))
     app = PromptLongPolls(committing(import_module("ministack.app").app, journal))
     server = loopback.server_for(only_with_key(app, os.environ["AWS_ACCESS_KEY_ID"]))
     stopped = threading.Event()
