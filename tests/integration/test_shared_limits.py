@@ -133,6 +133,18 @@ def test_small_calls_pass_another_tenants_huge_ones_where_the_provider_counts_ma
     assert provider.counts.rate_limited <= (0 if told else 3)
 
 
+def test_a_provider_that_takes_huge_calls_on_credit_leaves_gaps_for_others(world):
+    provider = simulate(world, main=_TOKENS | {"counts_max_tokens": True})
+    provider.tell(latency=0, **_TOKENS, count_tokens="max_tokens", enforce="second")
+    submit_capped(world, world.member("greedy"), 6)
+    modest = world.member("modest")
+    world.run(5, most=1)
+
+    assert seconds_to_complete(world, modest, jobs=3, within=120) < 60
+    world.run(20, most=1)
+    assert seconds_to_complete(world, modest, jobs=3, within=120) < 60
+
+
 def test_two_backlogs_share_the_tokens_whatever_the_size_of_their_calls(world):
     world.configure(main=_TOKENS | {"counts_max_tokens": True})
     large = submit_capped(world, world.member("large"), 8, 20_000)

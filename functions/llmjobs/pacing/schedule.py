@@ -110,7 +110,7 @@ class Schedule:
         timeline, seconds = f"{limit}#{random.randrange(rows)}", spacing * rows
         gives_way = self._lines.must_give_way(call, limit)
         horizon = now + (_IDLE_SECONDS if gives_way else BOOKING_SECONDS)
-        queue_at_front = queue and not gives_way
+        queue_at_front, not_before = queue and not gives_way, 0.0
 
         if large:
             self._ledger.refresh([timeline], older_than=0)
@@ -122,10 +122,12 @@ class Schedule:
             if turn is None and queue_at_front:
                 turn = self._book_from_front(call, permit, limit, passing, 2 * seconds)
         elif large:
-            # A provider that takes a large call on credit refuses all others until it is paid off, so leave them a gap.
-            spacing *= 2 if crowded else 1
-            latest = now + limits.DAY if queue_at_front else horizon
-            turn = self._book_large(call, permit, limit, timeline, seconds, rest=spacing, latest=latest)
+            if crowded:
+                spacing, not_before = 2 * spacing, self._end_of_gap(call, timeline)
+            if not_before <= now + _LEAD_SECONDS:
+                latest = now + limits.DAY if queue_at_front else horizon
+                turn = self._book_large(call, permit, limit, timeline, seconds, latest)
+            not_before = max(not_before, self._lines.front_free_at(call, limit) + 1)
         elif turn is None and queue_at_front:
             turn = self._book_from_front(call, permit, limit, timeline, seconds)
 
@@ -134,7 +136,6 @@ class Schedule:
                 return Wait(RATE_LIMITED, 0, refused=True)
             # Being refused again means that other lanes share the limit. A guess may be too slow: try early.
             stretch = 1 if large else 2 ** min(3, max(0 if certain else -2, call.refusals - 2))
-            not_before = self._lines.front_free_at(call, limit) + 1 if large else 0
             wait = self._lines.join(
                 call, limit, stretch * spacing, RATE_LIMITED, certain=certain, not_before=not_before
             )
@@ -154,21 +155,18 @@ class Schedule:
             return None
         return self._ledger.take(timeline, seconds, earliest=now, latest=now + limits.DAY)
 
+    def _end_of_gap(self, call: CallRequest, timeline: str) -> float:
+        """A provider that takes a large call on credit refuses all others until it is paid off. Leave them as long."""
+        last = self._ledger.note(timeline, LargeCall)
+        return last.start + 2 * last.seconds if last and last.lane == call.lane else 0
+
     def _book_large(
-        self,
-        call: CallRequest,
-        permit: Permit,
-        limit: str,
-        timeline: str,
-        seconds: float,
-        *,
-        rest: float,
-        latest: float,
+        self, call: CallRequest, permit: Permit, limit: str, timeline: str, seconds: float, latest: float
     ) -> Turn | None:
         now = permit.booked_at
         if (free_at := max(now, self._ledger.free_at(timeline))) > latest:
             return None
-        if not self._hold_front(call, permit, limit, free_at - now + rest - _LEAD_SECONDS):
+        if not self._hold_front(call, permit, limit, free_at - now + seconds - _LEAD_SECONDS):
             return None
         if turn := self._ledger.take(timeline, seconds, earliest=now, latest=latest):
             self._ledger.annotate(timeline, LargeCall(lane=call.lane, seconds=seconds, start=turn.start))
