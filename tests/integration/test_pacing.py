@@ -3,16 +3,22 @@
 from collections import Counter
 from functools import partial
 from itertools import cycle, pairwise
+from types import SimpleNamespace
 
 import pytest
 
 from llmjobs import event_loop, limits
 from llmjobs.aws import layout
 from llmjobs.config import Target
+from llmjobs.pacing import slow_start
+from llmjobs.pacing.admission import Admission
+from llmjobs.pacing.calls import CallRequest, Permit
 from llmjobs.pacing.gates import Gates
 from llmjobs.pacing.ledger import Ledger
 from llmjobs.protocols.probes import PROMPT
 from tests.support.servers import chat, error
+
+TARGET = Target(provider="main", model="m")
 
 
 @pytest.fixture
@@ -164,6 +170,46 @@ def test_a_call_heeds_a_refusal_that_the_event_loop_had_yet_to_read(world, monke
 
     assert world.finish()["status"] == "completed"
     assert [call.at >= free_at for call in world.provider.requests] == [True]
+
+
+def a_call(tenant="default"):
+    return CallRequest("job", "owner", tenant, tenant, 1, 60, None, 0, 0, False, None)
+
+
+def test_calls_that_a_slow_worker_has_made_late_do_not_go_together(world):
+    world.configure(main={"requests_per_minute": 600})
+    admission, starts = world.service("worker").shared(Admission), []
+    calls = [a_call(tenant) for tenant in ("one", "two") * 4]
+    permits = [admission.admit(call, [TARGET]) for call in calls]
+    world.clock.advance(3)
+
+    for call, permit in zip(calls, permits, strict=True):
+        assert admission.overtaken(call, permit) is None
+        starts.append(world.clock.now())
+        admission.release(permit)
+
+    assert min(later - earlier for earlier, later in pairwise(starts)) >= 0.1
+
+
+def test_a_cold_worker_opens_a_burst_slowly_until_it_has_an_answer(monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr(slow_start, "time", clock)
+    start = slow_start.SlowStart()
+
+    def room():
+        permits = []
+        while start.has_room() and len(permits) < 50:
+            permits.append(Permit(TARGET, 0, 0))
+            start.wait_for_turn(permits[-1])
+        return permits
+
+    first = room()
+    for refused in first[:3]:
+        start.replied(refused)
+    clock.monotonic = lambda: 1
+    assert (len(first), len(room())) == (4, 3)
+    start.answered()
+    assert len(room()) == 50
 
 
 @pytest.mark.parametrize("scope", ["provider", "model", "tenant"])

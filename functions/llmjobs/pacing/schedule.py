@@ -68,8 +68,11 @@ class Schedule:
         """
         for rebookings in range(_REBOOKINGS + 1):
             now = self._clock.now()
-            late = now - permit.start_at
-            missed = [turn for turn in permit.turns if turn.limit and late > max(_LATE_SECONDS, turn.seconds)]
+            missed = [
+                turn
+                for turn in permit.turns
+                if turn.limit and now > max(permit.start_at, turn.start) + max(_LATE_SECONDS, turn.seconds)
+            ]
             if not missed or rebookings == _REBOOKINGS:
                 break
             for turn in missed:

@@ -30,7 +30,7 @@ class SlowStart:
     def wait_for_turn(self, permit: Permit) -> None:
         give_up_at = time.monotonic() + _LONGEST_WAIT
         with self._changed:
-            while not self._has_room() and time.monotonic() < give_up_at:
+            while not self.has_room() and time.monotonic() < give_up_at:
                 self._changed.wait(_TAKEN_AFTER_SECONDS / 4)
             self._started[permit] = time.monotonic()
 
@@ -49,7 +49,7 @@ class SlowStart:
             self._started.pop(permit, None)
             self._changed.notify()
 
-    def _has_room(self) -> bool:
+    def has_room(self) -> bool:
         now = time.monotonic()
         if now < self._answered_at + _TRUSTED_SECONDS:
             return True
