@@ -34,6 +34,7 @@ def bulk_cancel_and_retry(world):
 
 
 def capped_and_paused(world):
+    world.configure({"models": {"m": {"prices": {"input": 1, "output": 1}}}})
     world.ask("POST", "/v1/tenants/default", {"max_unfinished_jobs": 50, "monthly_budget_usd": 5, "max_in_flight": 2})
     job_id = world.submit(idempotency_key="k")
     for what in ("tenants/default", "providers/main"):

@@ -5,17 +5,14 @@ from datetime import UTC, datetime
 from typing import ClassVar
 
 from llmjobs.aws.records import Key, Record, Stored
-from llmjobs.cache import Cache
 from llmjobs.service import Service
-from llmjobs.tally import NANOS_PER_DOLLAR, Tally
-
-SPEND_SECONDS = 10
+from llmjobs.tally import Tally
 
 
 class Charge(Stored):
     day: str
     model: str
-    # None for a job that ended with no attempt, and in what release 0.1 wrote.
+    # None for a job that ended with no attempt, and in rows of release 0.1.
     provider: str | None = None
     # Its cost is in the ledger of the tenant's budget.
     booked: bool = False
@@ -54,16 +51,3 @@ def month_of(moment: float) -> str:
 
 def usage_between(service: Service, tenant: str, first_day: str, last_day: str) -> Iterator[DailyUsage]:
     return service.table.query(DailyUsage, f"usage#{tenant}", first_day, last_day)
-
-
-def _recent_spend(service: Service) -> Cache[float]:
-    return Cache(service.clock, SPEND_SECONDS)
-
-
-def spent_this_month(service: Service, tenant: str) -> float:
-    month = month_of(service.clock.now())
-
-    def add_up() -> float:
-        return sum(row.tally.nanos for row in usage_between(service, tenant, month, month)) / NANOS_PER_DOLLAR
-
-    return service.shared(_recent_spend).get((tenant, month), add_up)
