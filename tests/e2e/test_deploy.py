@@ -57,21 +57,6 @@ def test_the_sweeper_runs_and_the_scaler_lowers_a_ceiling_that_nothing_needs(acc
     assert lambdas.get_event_source_mapping(**source)["ScalingConfig"] == {"MaximumConcurrency": 103}
 
 
-def test_an_update_keeps_jobs_api_keys_and_the_stored_provider_key(account):
-    before = account.ended(account.submit("before"))
-    changed = account.folder / "changed.toml"
-    changed.write_text(account.config.read_text() + "[workers]\nslots = 20\n")
-
-    update = account.deploy(changed, MAIN_PROVIDER_KEY="sk-stale")
-
-    assert update.returncode == 0, update.stderr
-    assert "LLMJOBS_API_KEY" not in update.stdout
-    assert "Kept the stored key of main" in update.stderr
-    assert deployment.deployed_config(STACK).workers.slots == 20
-    assert account.call("GET", f"/v1/jobs/{before['id']}")["output_text"] == "echo: before"
-    assert account.ended(account.submit("after"))["output_text"] == "echo: after"
-
-
 @pytest.mark.parametrize(
     ("settings", "complaint"),
     [

@@ -37,10 +37,13 @@ def test_jobs_that_the_release_left_unfinished_end_after_the_update(account):
     request = {"input_file_id": file, "endpoint": "/v1/chat/completions", "webhook_url": hook}
     batch = account.call("POST", "/v1/batches", request)["id"]
     queued, large = account.submit("queued", webhook_url=hook), account.submit("y" * 100_000)
+    account.config.write_text(account.config.read_text() + "[workers]\nslots = 20\n")
 
-    update = account.deploy()
+    update = account.deploy(MAIN_PROVIDER_KEY="sk-stale")
 
     assert update.returncode == 0, update.stderr
+    assert ("LLMJOBS_API_KEY" in update.stdout, "Kept the stored key of main" in update.stderr) == (False, True)
+    assert deployment.deployed_config(STACK).workers.slots == 20
     account.outputs = deployment.stack_outputs(STACK)
     assert before.items() - account.outputs.items() <= {(outputs.ALARMS, before[outputs.ALARMS])}
     assert table_of(account, before[outputs.TABLE])["DeletionProtectionEnabled"]

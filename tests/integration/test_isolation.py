@@ -22,7 +22,7 @@ GUARDED = sorted(
     key=lambda name: (not name.startswith("GET"), "DELETE" in name, "DELETE /v1/tenants" in name, name),
 )
 # What a member may not do, stated here so that a route which forgets to ask for an admin is noticed.
-FOR_ADMINS = r"\w+ /v1/(keys|providers|dead_letters)|(POST|DELETE) /v1/tenants"
+FOR_ADMINS = r"\w+ /v1/(keys|providers|dead_letters|audit_log)|(POST|DELETE) /v1/tenants"
 # The fields, in queries and bodies, that name something, and the kind of id that each takes.
 REFERENCES = {
     "tenant": "tenant_id",

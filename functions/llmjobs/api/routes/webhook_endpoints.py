@@ -9,7 +9,7 @@ from llmjobs.errors import CapReached, NotFound, RequestError
 from llmjobs.ids import new_id
 from llmjobs.shapes import Deleted, Input, Output, Page, PageQuery, page_of
 from llmjobs.webhooks.deliveries import event_body
-from llmjobs.webhooks.endpoints import OWN_URL, Endpoint, endpoint_key, endpoints_of, new_secret, rotate
+from llmjobs.webhooks.endpoints import OWN_URL, Endpoint, add_endpoint, endpoint_key, endpoints_of, new_secret, rotate
 from llmjobs.webhooks.guard import check_at_submit
 from llmjobs.webhooks.schemas import (
     EndpointChange,
@@ -55,7 +55,7 @@ def create_endpoint(call: Call, query: OnBehalf, body: NewEndpoint) -> EndpointW
         raise CapReached(f"A tenant may have {limits.WEBHOOK_ENDPOINTS} webhook endpoints.", code="webhook_endpoints")
     now = call.service.clock.now()
     endpoint = Endpoint(id=new_id("we", now), tenant=tenant, created_at=now, secret=new_secret(), **body.model_dump())
-    return _with_secret(call.service.table.put(endpoint))
+    return _with_secret(add_endpoint(call.service, endpoint))
 
 
 @router.get("/v1/webhook_endpoints")
