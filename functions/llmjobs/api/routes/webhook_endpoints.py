@@ -2,10 +2,9 @@
 
 from typing import Literal, get_args
 
-from llmjobs import limits
 from llmjobs.api.on_behalf import OnBehalf
 from llmjobs.api.router import Call, Router
-from llmjobs.errors import CapReached, NotFound, RequestError
+from llmjobs.errors import NotFound, RequestError
 from llmjobs.ids import new_id
 from llmjobs.shapes import Deleted, Input, Output, Page, PageQuery, page_of
 from llmjobs.webhooks.deliveries import event_body
@@ -51,8 +50,6 @@ def create_endpoint(call: Call, query: OnBehalf, body: NewEndpoint) -> EndpointW
     """Send these kinds of event, for all of this tenant's work, to a URL. The secret is shown only here."""
     tenant = query.tenant_for(call)
     check_at_submit(call.service, body.url, "url")
-    if len(_all(call, tenant)) >= limits.WEBHOOK_ENDPOINTS:
-        raise CapReached(f"A tenant may have {limits.WEBHOOK_ENDPOINTS} webhook endpoints.", code="webhook_endpoints")
     now = call.service.clock.now()
     endpoint = Endpoint(id=new_id("we", now), tenant=tenant, created_at=now, secret=new_secret(), **body.model_dump())
     return _with_secret(add_endpoint(call.service, endpoint))
