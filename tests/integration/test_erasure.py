@@ -38,7 +38,8 @@ def test_nothing_of_an_erased_tenant_is_left_and_all_of_another_is(world, monkey
     erasure = erased(world, erasure_id)
     assert traces(world, "mark-gone") == {}
     assert traces(world, "mark-kept") == kept
-    assert kinds_of(world, "gone") <= {"tenant", "usage", "erasure", "key", "job", "batch", "file", "upload"}
+    tombstones = {"tenant", "key", "job", "batch", "file", "upload"}
+    assert kinds_of(world, "gone") <= {"usage", "erasure", "audit", *tombstones}
     assert world.api.get("/v1/dead_letters").json()["data"] == [others_letter]
     assert {"jobs": 6, "batches": 1, "files": 4, "keys": 2}.items() <= erasure["erased"].items()
     assert usage(world, "gone") == billed != []
@@ -224,6 +225,7 @@ def test_jobs_are_deleted_by_filter_after_a_dry_run(world):
     assert traces(world, "mark-gone") == {}
     assert {each["id"] for each in world.api.get("/v1/jobs").json()["data"]} == {completed, others}
     assert world.api.post("/v1/bulk/delete", json={}).json()["error"]["code"] == "filter_required"
+    assert selected(ids=[completed, others]) == [completed]
 
 
 def test_bulk_deletion_leaves_the_lines_of_a_batch_that_has_not_ended(world):

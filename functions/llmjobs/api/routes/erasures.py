@@ -2,7 +2,7 @@
 
 from functools import cache, partial
 
-from llmjobs.api.bulk import BulkRequest, act_on_slice
+from llmjobs.api.bulk import act_on_slice
 from llmjobs.api.router import Call, Router
 from llmjobs.api.routes.jobs import BulkJobs
 from llmjobs.batches.store import load_batch
@@ -38,7 +38,7 @@ def get_erasure(call: Call, erasure_id: str) -> ErasureView:
 @router.post("/v1/bulk/delete")
 def delete_jobs(call: Call, body: BulkJobs) -> BulkResult:
     """Erase the jobs that a filter selects, except the lines of a batch that has not ended."""
-    if not body.dry_run and not body.model_dump(exclude=set(BulkRequest.model_fields), exclude_none=True):
+    if not body.dry_run and not body.model_dump(exclude={"dry_run", "after"}, exclude_none=True):
         message = "Give a filter. To erase every job, set created_before to the present time."
         raise RequestError(message, code="filter_required")
     index, now = body.index_query(call.service, call.scope(body.tenant)), call.service.clock.now()
