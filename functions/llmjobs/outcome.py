@@ -26,8 +26,14 @@ class Verdict(StrEnum):
     CANCELLED = "cancelled"
 
 
+# An attempt with one of these may yet turn out to have an answer.
+UNCERTAIN = (Verdict.RUNNING, Verdict.LOST, Verdict.CANCELLED)
 RATE_LIMITED = "rate_limit"
 UNAVAILABLE = "provider_unavailable"
+TIMED_OUT = "timeout"
+# A line that its provider batch never got to, and a cheaper way that this job cannot have. Neither spends an attempt.
+NOT_RUN_CODE = "not_run"
+WAY_REFUSED = "discount_unavailable"
 
 
 class Outcome(Stored):

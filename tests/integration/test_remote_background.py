@@ -35,15 +35,13 @@ def status_of(reply):
     return json.loads(reply.content)["status"]
 
 
-def test_a_call_is_pending_until_its_answer_can_be_read_and_deleted(world, simulated, api):
+def test_a_call_is_pending_until_its_answer_can_be_read(world, simulated, api):
     response_id = pending(send(world, in_background(BODY | {"stream": True}, "8h")))
     assert api.get(response_id) is None
     world.clock.advance(3 * HOUR)
 
     assert status_of(api.get(response_id)) == "completed"
-    api.delete(response_id)
-    api.delete(response_id)
-    assert (simulated.bought("8h"), simulated.held) == ({"Think.": 1}, [])
+    assert simulated.bought("8h") == {"Think.": 1}
 
 
 def test_a_reply_that_is_already_the_answer_is_not_pending(world, simulated):

@@ -6,9 +6,8 @@ import pytest
 
 from llmjobs.config import Provider
 from llmjobs.protocols.remote.batch_format import LINE_OVERHEAD_BYTES, Submission
-from llmjobs.protocols.remote.formats import batch_format
+from llmjobs.protocols.remote.formats import batch_format, can_batch
 from llmjobs.protocols.remote.refusals import Trouble
-from llmjobs.remote.batches import can_batch
 
 CHAT = "/v1/chat/completions"
 SUBMISSION = Submission("one", CHAT, "m")

@@ -5,13 +5,12 @@ from llmjobs.aws.indexes import IndexQuery
 from llmjobs.aws.records import Key
 from llmjobs.jobs.model import UNFINISHED, Job
 from llmjobs.jobs.recovery import recover
-from llmjobs.jobs.schemas import Status
 from llmjobs.service import Service
 
 
 def resume_interrupted_jobs(service: Service) -> None:
     unfinished = IndexQuery(service.table, Job, None, [UNFINISHED]).walk()
-    interrupted = [job for job in unfinished if job.status is Status.IN_PROGRESS]
+    interrupted = [job for job in unfinished if job.owner]
     if interrupted:
         _free_seats(service)
     for job in interrupted:

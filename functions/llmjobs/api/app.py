@@ -51,6 +51,7 @@ _USUAL_ROUTES = [*router.routes, *jobs.router.routes]
 _OTHER_MODULES = (
     "files",
     "batches",
+    "provider_batches",
     "estimates",
     "responses",
     "deliveries",

@@ -21,11 +21,11 @@ def due_keys(table: Table, partition: str) -> Iterator[list[Key]]:
     return ([Key.of(item) for item in page["Items"]] for page in pages)
 
 
-def parked_keys(table: Table, cause: str, most: int) -> list[Key]:
+def parked_keys(table: Table, cause: str, most: int, *, by: float = 2**40) -> list[Key]:
     """The records that are parked under a cause, soonest to expire first."""
 
     def first_in(shard: int) -> list[Item]:
-        return table.client.query(**_due_query(table, parked_partition(cause, shard), 2**40), Limit=most)["Items"]
+        return table.client.query(**_due_query(table, parked_partition(cause, shard), by), Limit=most)["Items"]
 
     merged = heapq.merge(*_readers.map(first_in, range(SHARDS)), key=lambda item: float(item["due_at"]["N"]))
     return [Key.of(item) for item in islice(merged, most)]

@@ -33,6 +33,7 @@ def create(
             id=new_id("batch", now),
             tenant=tenant_name,
             by_member=not by_admin,
+            defaulted=sorted({"timeout_seconds", "max_attempts"} - request.model_fields_set),
             created_at=now,
             input_bytes=file.bytes,
             retention_seconds=retention,

@@ -4,7 +4,7 @@ New jobs are written in the same transaction as the cursor that passes them, so 
 leave a job that the batch does not know of, or count one twice.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 
@@ -15,8 +15,8 @@ from llmjobs.batches.source import as_line, draft_line, lines_from, past
 from llmjobs.batches.window import Flow, room_for
 from llmjobs.errors import RequestError
 from llmjobs.jobs import bodies, transitions
+from llmjobs.jobs.children import Children, is_away, look_at_children, pooled_if_economy, put_away
 from llmjobs.jobs.model import Job, Size, Spec
-from llmjobs.jobs.parking import forget_cap
 from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.spending import COST_CAP_REACHED
 from llmjobs.jobs.store import apply
@@ -36,14 +36,13 @@ def feed(service: Service, batch: Batch) -> None:
     """Raises Stale if another writer came between."""
     now = service.clock.now()
     is_stopping = bool(batch.cancelling_at) or now >= batch.expires_at
-    jobs = service.table.get_many(Job, [batch.job_key(line) for line in batch.open_lines])
-    if is_stopping:
-        jobs = [_stop(service, batch, job) for job in jobs]
-    unfinished = [job for job in jobs if not job.status.is_final]
-    flow = Flow.of(unfinished, ended=len(jobs) - len(unfinished))
-    pause, waiting_for = flow.pause(now - batch.progress_at), flow.usual_wait
+    stop = partial(_stop, service, batch) if is_stopping else None
+    lines = look_at_children(service.table, batch.open_lines, batch.away, batch.job_key, stop)
+    flow = Flow.of(list(lines.near.values()), ended=len(lines.ended))
+    pause = flow.pause(now - batch.progress_at)
+    waiting_for = flow.usual_wait or next(filter(None, (job.waiting_for for job in lines.sample)), None)
     progress_at, passed = now if flow.ended else batch.progress_at, batch.cursor.requests
-    batch = _fold(batch, jobs).but(busy=flow.busy)
+    batch = _fold(batch, lines).but(busy=flow.busy)
     is_stopping |= batch.reached_cap
     if not is_stopping and passed < batch.total:
         tenant = settings_of(service, batch.tenant)
@@ -52,15 +51,12 @@ def feed(service: Service, batch: Batch) -> None:
         if room.lines > 0:
             batch = _release(service, tenant, batch, room.lines)
             progress_at, pause = now, min(pause, 1 if batch.open_lines else 0)
-    if batch.open_lines or not (is_stopping or batch.cursor.requests == batch.total):
+    if batch.open_lines or batch.away or not (is_stopping or batch.cursor.requests == batch.total):
         batch = batch.but(waiting_for=None if batch.busy else waiting_for, progress_at=progress_at)
         batch = batch.then(now + (min(pause, 1) if batch.cancelling_at else pause))
     else:
         batch = batch.but(stage=Stage.WRITING, finalizing_at=now, waiting_for=None).then(now)
-    batch = service.table.commit(batch)
-    if batch.stage is Stage.WRITING and batch.cap is not None:
-        forget_cap(service, batch.id)
-    send_steps(service, [batch])
+    send_steps(service, [service.table.commit(batch)])
 
 
 def _stop(service: Service, batch: Batch, job: Job) -> Job:
@@ -73,34 +69,43 @@ def _stop(service: Service, batch: Batch, job: Job) -> Job:
     )
 
 
-def _fold(batch: Batch, jobs: Sequence[Job]) -> Batch:
-    ended = [job for job in jobs if job.status.is_final]
-    still_open = [line_of(job.id) for job in jobs if not job.status.is_final]
+def _fold(batch: Batch, lines: Children) -> Batch:
+    ended = lines.ended
     completed = sum(job.status is Status.COMPLETED for job in ended)
     counts = batch.counts.but(
         completed=batch.counts.completed + completed,
-        failed=batch.counts.failed + len(batch.open_lines) - len(still_open) - completed,
+        failed=batch.counts.failed + len(ended) + len(lines.missing) - completed,
         cancelled=batch.counts.cancelled + sum(job.status is Status.CANCELLED for job in ended),
         usage=sum((job.usage for job in ended), batch.counts.usage),
     )
     reached_cap = batch.reached_cap or any(job.error and job.error.code == COST_CAP_REACHED for job in ended)
-    return batch.but(open_lines=still_open, counts=counts, reached_cap=reached_cap)
+    return batch.but(
+        open_lines=list(lines.near),
+        away=lines.away,
+        pull_back_at=min(filter(None, (job.pull_back_at for job in lines.sample)), default=None),
+        counts=counts,
+        reached_cap=reached_cap,
+    )
 
 
 def _release(service: Service, tenant: Tenant, batch: Batch, room: int) -> Batch:
-    lines = _next_lines(service, batch, room)
+    """Lines that go straight to a provider batch's pool take no worker's slot, and so none of the room."""
+    is_free = batch.priority == "economy" and not tenant.max_unfinished_jobs
+    lines = _next_lines(service, batch, _STEP_LINES if is_free else room)
     while room and (some := list(islice(lines, _LINES_PER_TRANSACTION))):
         # On a retry, most lines have a job already, and most of those are done with.
         keys = [batch.job_key(line.number) for line in some if line.number <= batch.reached]
         earlier = {line_of(job.id): job for job in service.table.get_many(Job, keys)}
         cursor, usage, jobs, requests = batch.cursor, batch.counts.usage, list[Job](), []
         for line in some:
-            if len(jobs) == room:
+            if not room:
                 break
             cursor, before = past(cursor, line), earlier.get(line.number)
             if line.number <= batch.reached and (not before or before.deleted_at or before.status is Status.COMPLETED):
                 continue
             job, payload = _job_for(service, tenant, batch, line, before)
+            job = pooled_if_economy(service, job, payload)
+            room -= not (is_free and is_away(job))
             jobs.append(job)
             requests += [bodies.stage_request(service, job, payload)] if payload else []
             if before:
@@ -108,7 +113,6 @@ def _release(service: Service, tenant: Tenant, batch: Batch, room: int) -> Batch
         batch = batch.but(cursor=cursor)
         if jobs:
             batch = _open(service, batch.but(counts=batch.counts.but(usage=usage)), jobs, requests)
-            room -= len(jobs)
     return batch
 
 
@@ -121,9 +125,10 @@ def _next_lines(service: Service, batch: Batch, room: int) -> Iterator[Line]:
 
 
 def _open(service: Service, batch: Batch, jobs: list[Job], requests: list[bodies.Body]) -> Batch:
-    queued = [job for job in jobs if job.status is Status.QUEUED]
+    queued = [job for job in jobs if job.step_at is not None]
     opened = batch.but(
-        open_lines=[*batch.open_lines, *(line_of(job.id) for job in jobs)],
+        open_lines=[*batch.open_lines, *(line_of(job.id) for job in jobs if not is_away(job))],
+        away=put_away(batch.away, (line_of(job.id) for job in jobs if is_away(job))),
         busy=batch.busy + len(queued),
         reached=max(batch.reached, batch.cursor.line),
     )

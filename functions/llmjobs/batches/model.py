@@ -67,6 +67,8 @@ class Batch(Scheduled):
     fallback_models: list[str] = []
     timeout_seconds: int
     max_attempts: int
+    # Those of these two that the caller left to the service.
+    defaulted: list[str] = []
     retention_seconds: int
     output_seconds: int
     max_cost_usd: float | None = None
@@ -96,6 +98,9 @@ class Batch(Scheduled):
     # While feeding: the lines that have a job and are not yet in the counts, and how many may hold a worker's slot.
     open_lines: list[int] = []
     busy: int = 0
+    # More such lines, which are with a provider. See jobs/children.py.
+    away: dict[int, str] = {}
+    pull_back_at: float | None = None
     waiting_for: str | None = None
     progress_at: float = 0
     # The last line that any run has made a job for.
@@ -135,7 +140,8 @@ class Batch(Scheduled):
 
     @property
     def format(self) -> int:
-        return super().format if self.max_cost_usd is None and not self.deleted_at else 2
+        is_new = self.max_cost_usd is not None or self.away or self.timeout_seconds > limits.TIMEOUT_SECONDS
+        return 2 if is_new or self.deleted_at else 1
 
     @property
     def jobs_kept_until(self) -> float:

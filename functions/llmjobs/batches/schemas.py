@@ -67,7 +67,7 @@ class BatchRequest(Input):
     webhook_url: Url | None = None
     priority: Priority | None = Field(None, description="By default, the tenant's `default_priority`.")
     fallback_models: Annotated[list[ModelName], Field(max_length=limits.FALLBACK_MODELS)] = []
-    timeout_seconds: Annotated[int, Field(ge=1, le=limits.TIMEOUT_SECONDS)] = 300
+    timeout_seconds: Annotated[int, Field(ge=1, le=limits.BACKGROUND_SECONDS)] = 300
     max_attempts: Annotated[int, Field(ge=1, le=limits.ATTEMPTS)] = 6
     max_cost_usd: MaxCost | None = Field(None, description="Once it is spent, lines end as `cost_cap_reached`.")
 
@@ -129,6 +129,7 @@ class BatchView(Output):
     cancelled_requests: int = Field(0, description="How many of `request_counts.failed` were cancelled.")
     usage: BatchUsage | None = Field(description="Of the lines that have ended. Null while no tokens are known.")
     waiting_for: str | None = Field(description="Why no line is running, if none is.")
+    pull_back_at: int | None = Field(None, description="When lines leave their provider batch, to run live in time.")
     run: int = Field(description="1, and one more for each retry.")
     completion_window: str
     metadata: dict[str, str] | None

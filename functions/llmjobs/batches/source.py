@@ -65,7 +65,7 @@ def draft_line(service: Service, tenant: Tenant, batch: Batch, number: int, requ
         fallback_models=batch.fallback_models,
         timeout_seconds=batch.timeout_seconds,
         max_attempts=batch.max_attempts,
-    )
+    ).defaulted(batch.defaulted)
     try:
         draft = draft_job(service, tenant, asked, batch.job_id(number), by_admin=not batch.by_member, cap=batch.cap)
     except RequestError as error:
@@ -81,6 +81,7 @@ def as_line(job: Job, batch: Batch, custom_id: str) -> Job:
     """With what sets a line's job apart from any other."""
     spec = job.spec.but(
         custom_id=custom_id,
+        siblings=batch.total if batch.priority == "economy" else 0,
         expires_in_seconds=math.ceil(batch.expires_at - job.created_at),
         retention_seconds=math.ceil(batch.jobs_kept_until - job.created_at),
     )

@@ -32,6 +32,7 @@ def batch_view(batch: Batch) -> BatchView:
         cancelled_requests=batch.counts.cancelled,
         usage=_usage(batch.counts.usage),
         waiting_for=batch.waiting_for,
+        pull_back_at=whole_seconds(batch.pull_back_at),
         run=batch.run,
         completion_window=batch.completion_window,
         metadata=batch.metadata,

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 LIVE = "live"
 PROVIDER_BATCH = "provider_batch"
 _WINDOWS = {"2h": Decimal("0.7"), "8h": Decimal("0.6")}
-_STANDARD_TIERS = {LIVE, "default", "auto", "standard", "standard_only", "on_demand", "soonest"}
+_STANDARD_TIERS = {LIVE, "background", "default", "auto", "standard", "standard_only", "on_demand", "soonest"}
 _HALF = Decimal("0.5")
 # Of the price of tokens, where genai-prices has no variant for a way and would give the standard price without a word.
 _USUAL_SHARES = {PROVIDER_BATCH: _HALF, "flex": _HALF, "priority": Decimal(2), "fast": Decimal(2), **_WINDOWS}

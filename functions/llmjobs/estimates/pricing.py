@@ -15,8 +15,8 @@ from llmjobs.jobs.targets import permitted_targets
 from llmjobs.limits import DAY
 from llmjobs.protocols.prompts import TOKENS_PER_PICTURE
 from llmjobs.protocols.remote.background import can_run_in_background
+from llmjobs.protocols.remote.formats import can_batch
 from llmjobs.protocols.remote.tiers import has_flex, window_for
-from llmjobs.remote.batches import can_batch
 from llmjobs.tally import NANOS_PER_DOLLAR
 from llmjobs.tenants.store import Tenant
 

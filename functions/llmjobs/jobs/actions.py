@@ -40,7 +40,9 @@ def submit(
 
     def make(receipt: Receipt | None) -> Job:
         tenant = settings_of(service, tenant_name)
-        draft = draft_job(service, tenant, request, new_id("job", service.clock.now()), by_admin=by_admin)
+        draft = draft_job(
+            service, tenant, request, new_id("job", service.clock.now()), by_admin=by_admin, in_background=as_response
+        )
         if draft.job.spec.webhook_url:
             check_at_submit(
                 service, draft.job.spec.webhook_url, "webhook_url" if request.webhook_url else "callback_url"

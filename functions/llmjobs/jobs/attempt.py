@@ -1,22 +1,26 @@
-"""One live attempt, from a claimed job to its recorded outcome: prepare, start and conclude, in step with pacing."""
+"""One attempt in a worker, from a claimed job to its outcome or its handover: prepare, start and conclude."""
 
 from collections.abc import Mapping
 from functools import partial
 
 from llmjobs.documents.reader import NotReadYet
 from llmjobs.jobs import bodies, transitions
+from llmjobs.jobs.background import follow
 from llmjobs.jobs.conclude import Concluder
 from llmjobs.jobs.document_load import read_again
 from llmjobs.jobs.model import Job
 from llmjobs.jobs.prepare import Preparer, Request
-from llmjobs.jobs.start import STORING_SECONDS, Starter
+from llmjobs.jobs.start import STORING_SECONDS, Accepted, Starter
 from llmjobs.jobs.store import apply
+from llmjobs.jobs.ways import LIVE, way_refused
 from llmjobs.outcome import RATE_LIMITED, UNAVAILABLE, CannotCall, Outcome, Verdict
 from llmjobs.pacing import feedback
 from llmjobs.pacing.admission import Admission, CallRequest, Permit, Wait, patience
 from llmjobs.pacing.feedback import CircuitState
 from llmjobs.pacing.gates import Gates
 from llmjobs.protocols import protocol_of
+from llmjobs.protocols.remote.refusals import Trouble
+from llmjobs.protocols.remote.tiers import tier_trouble
 from llmjobs.providers.keys import provider_key
 from llmjobs.providers.probe import Prober
 from llmjobs.providers.transport import Transport
@@ -31,6 +35,13 @@ def run_attempt(service: Service, job: Job, stored: bodies.Body | None, call: Ca
     if (request := _prepared(service, job, stored, call, permit)) is None:
         return
     if (reply := service.shared(Starter.of).start(job, request)) is None:
+        return
+    if isinstance(reply, Accepted):
+        # The seats go with the call, and so outlive this invocation.
+        seats, permit.seats = permit.seats, []
+        service.shared(Concluder.of).insist(job, partial(follow, service, job, reply.response_id, seats))
+        with tolerated("report to gate", job=job.id):
+            feedback.report_answered_probe(service.shared(Gates), call, permit)
         return
     service.shared(Admission).release(permit, call_seconds=service.clock.now() - permit.start_at)
     service.shared(Concluder.of).conclude(
@@ -49,7 +60,7 @@ def _prepared(
     """Returns when it is time to call. With None there is to be no call, and the claim has been dealt with."""
     clock, concluder = service.clock, service.shared(Concluder.of)
     try:
-        request = service.shared(Preparer.of).prepare(job, permit.target, stored)
+        request = service.shared(Preparer.of).prepare(job, permit.target, stored, job.attempts[-1].way)
         apply(service, job, lambda job: job.with_notes(request.notes))
         # Making the first client is slow, and calls that had their turns would pile up behind it.
         service.shared(Transport).client(permit.target.provider, request.key)
@@ -85,6 +96,10 @@ def _in_context(
     """The verdict once the key, the limits and the other workers' experience are taken into account."""
     if key and outcome.message:
         outcome = outcome.but(message=outcome.message.replace(key, "[key]"))
+    if (way := job.attempts[-1].way) != LIVE and (trouble := tier_trouble(outcome)):
+        if trouble is Trouble.UNSUPPORTED:
+            return way_refused(f"The provider refused to run it as {way}.")
+        outcome = outcome.but(verdict=Verdict.BUSY, code=RATE_LIMITED)
     told = protocol_of(service.config.providers[permit.target.provider]).rate_limits(headers)
     if outcome.code == RATE_LIMITED and told.tokens and job.size.least_tokens > told.tokens:
         return too_many_tokens(job, told.tokens).but(status_code=outcome.status_code)

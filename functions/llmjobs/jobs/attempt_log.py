@@ -6,13 +6,11 @@ from llmjobs.config import Target
 from llmjobs.costs.budgets import is_budget_account
 from llmjobs.costs.ledger import Movement
 from llmjobs.jobs.model import Attempt, Job, Reservation
-from llmjobs.outcome import Outcome, Verdict
+from llmjobs.outcome import UNCERTAIN, Outcome, Verdict
 from llmjobs.tally import Tally
 from llmjobs.tenants.usage import Charge, day_of
 
 _ATTEMPTS_KEPT = 50
-# An attempt in these states may yet turn out to have an answer.
-UNCERTAIN = (Verdict.RUNNING, Verdict.LOST, Verdict.CANCELLED)
 
 
 def open_attempt(job: Job, target: Target, start_at: float, reservation: Reservation) -> Job:
@@ -73,7 +71,7 @@ def _fold_busy(attempts: list[Attempt]) -> list[Attempt]:
         before = earlier[index]
         if not (before.outcome.verdict is last.outcome.verdict is Verdict.BUSY):
             break
-        if before.target == last.target:
+        if (before.target, before.way) == (last.target, last.way):
             tally, probes = before.outcome.tally + last.outcome.tally, before.outcome.probes + last.outcome.probes
             outcome = last.outcome.but(tally=tally, probes=probes)
             folded = last.but(calls=before.calls + 1, started_at=before.started_at, outcome=outcome)

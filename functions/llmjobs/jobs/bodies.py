@@ -96,6 +96,10 @@ def job_with_request(service: Service, job_id: str) -> tuple[Job | None, Body | 
     return service.table.load(Job, items.get(keys[0])), service.table.load(Body, items.get(keys[1]))
 
 
+def request_rows(service: Service, job_ids: list[str]) -> dict[str, Body]:
+    return {row.job_id: row for row in service.table.get_many(Body, [Key(job_id, REQUEST) for job_id in job_ids])}
+
+
 def content_of(service: Service, body: Body | None) -> bytes | None:
     if body is None:
         return None

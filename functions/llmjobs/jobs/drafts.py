@@ -13,10 +13,12 @@ from llmjobs.jobs.model import Job, Size, Spec
 from llmjobs.jobs.permissions import check_fields, check_models, check_references
 from llmjobs.jobs.schemas import JobRequest
 from llmjobs.jobs.targets import check_priced, permitted_targets
+from llmjobs.jobs.time_limits import time_limits
 from llmjobs.outcome import CannotCall
 from llmjobs.protocols import can_stand_in, format_of, protocol_of
 from llmjobs.protocols.interface import Format, Untranslatable
 from llmjobs.protocols.prompts import measure_prompt
+from llmjobs.protocols.remote.background import asks_for_background
 from llmjobs.protocols.tokens import estimate_tokens
 from llmjobs.service import Service
 from llmjobs.shapes import Input, ModelName, validate
@@ -48,6 +50,7 @@ def draft_job(
     *,
     by_admin: bool = False,
     cap: int | None = None,
+    in_background: bool = False,
 ) -> Draft:
     """`cap` is the nanodollars that the jobs of its parent may spend."""
     if request.payload_file_id:
@@ -77,6 +80,16 @@ def draft_job(
         raise InvalidField("stream", f"{request.endpoint} cannot be streamed")
     if request.streaming_webhook and not stream:
         raise InvalidField("streaming_webhook", "needs stream to be true")
+    priority = request.priority or tenant.default_priority
+    times = time_limits(
+        request,
+        payload,
+        list(providers.values()),
+        service.longest_live_call,
+        is_economy=priority == "economy",
+        # A background call's text comes only at its end.
+        prefers_background=not stream and (in_background or priority == "economy" or asks_for_background(payload)),
+    )
     content, tokens, now = jsontext.dump(payload), estimate_tokens(payload), service.clock.now()
     prompt = measure_prompt(request.endpoint, payload)
     job = Job(
@@ -89,14 +102,17 @@ def draft_job(
             endpoint=request.endpoint,
             models=models,
             routes=[model for model in models if model in service.config.routes],
-            priority=request.priority or tenant.default_priority,
+            priority=priority,
             previous_response_id=given["previous_response_id"] if copied else None,
             stream=stream,
             streaming_webhook=request.streaming_webhook,
             wants_json=shape.wanted_json(payload) is not None,
             webhook_url=_webhook_url_of(request),
             metadata=request.metadata,
-            timeout_seconds=request.timeout_seconds,
+            timeout_seconds=times.timeout_seconds,
+            background_seconds=times.background_seconds,
+            needs_background=times.needs_background,
+            repeats_timeouts="max_attempts" in request.model_fields_set,
             max_attempts=request.max_attempts,
             expires_in_seconds=request.expires_in_seconds,
             retention_seconds=retention_seconds(service, tenant),

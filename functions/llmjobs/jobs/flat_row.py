@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from pydantic_core import to_json
 
-from llmjobs.jobs.phases import Ended, Held, Parked, Phase, Ready
+from llmjobs.jobs.phases import Ended, Held, Parked, Phase, Ready, Remote
 from llmjobs.jobs.schemas import Status
 
 _STORED_AS = {"number": "run", "targets": "standings"}
@@ -44,5 +44,5 @@ def _phase_of(fields: Mapping[str, Any]) -> type[Phase]:
     if status.is_final:
         return Ended
     if status is Status.IN_PROGRESS:
-        return Held
+        return Remote if "remote_kind" in fields else Held
     return Parked if "cause" in fields else Ready

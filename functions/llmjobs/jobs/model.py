@@ -9,9 +9,9 @@ from llmjobs.config import Config, Target
 from llmjobs.costs.ledger import Hold
 from llmjobs.costs.prices import LIVE
 from llmjobs.jobs import flat_row
-from llmjobs.jobs.phases import Ended, Held, Parked, Phase, Ready
+from llmjobs.jobs.phases import Ended, Held, Parked, Phase, Ready, Remote
 from llmjobs.jobs.schemas import Status
-from llmjobs.outcome import AnswerRef, Outcome, Verdict
+from llmjobs.outcome import UNCERTAIN, AnswerRef, Outcome, Verdict
 from llmjobs.pacing.lines import lane_of
 from llmjobs.protocols import CHAT, Endpoint, can_stand_in
 from llmjobs.protocols.prompts import PromptSize
@@ -21,6 +21,7 @@ from llmjobs.tally import Tally
 from llmjobs.tenants.usage import Charge
 
 LEASE_MARGIN = 30
+_REMOTE_SECONDS = 3 * limits.DAY
 # Queued and running jobs share one place in the indexes, which saves four index writes a job.
 UNFINISHED = "unfinished"
 STATES = (UNFINISHED, Status.COMPLETED, Status.FAILED, Status.CANCELLED)
@@ -46,7 +47,14 @@ class Spec(Stored):
     is_response: bool = False
     previous_response_id: str | None = None
     timeout_seconds: int = 300
+    # For a job that may run in a provider's background mode: its time-out there, and whether no live call is as long.
+    background_seconds: int | None = None
+    needs_background: bool = False
     max_attempts: int = 6
+    # The caller chose `max_attempts`, so it holds for calls that time out too.
+    repeats_timeouts: bool = False
+    # For an economy job, how many jobs its parent has.
+    siblings: int = 0
     expires_in_seconds: int = limits.DAY
     retention_seconds: int = 30 * limits.DAY
     # The nanodollars that it and the other jobs of its parent may spend.
@@ -95,6 +103,9 @@ class TargetState(Stored):
     given_up: bool = False
     # It has given one invalid answer, and has had its one more try.
     was_invalid: bool = False
+    has_timed_out: bool = False
+    # The cheaper ways that it has refused, or that proved too slow.
+    refused_ways: list[str] = []
 
 
 class Run(Stored):
@@ -119,12 +130,18 @@ class Attempt(Stored):
     outcome: Outcome = Outcome(verdict=Verdict.RUNNING)
     # Above 1 when a busy provider's refusals are folded into one entry.
     calls: int = 1
-    # What it is priced as. See costs/prices.py.
+    # See `ways.py`.
     way: str = LIVE
     # Under a budget or a cap, its reservation. It is kept until the attempt's cost is certain.
     hold: Hold | None = None
     # While it is open: the nanodollars to count if it never tells its usage.
     if_lost: int = 0
+    # The id of the provider batch or background call that follows it. Only that closes it.
+    remote: str | None = None
+
+    @property
+    def is_uncertain(self) -> bool:
+        return self.outcome.verdict in UNCERTAIN
 
     @property
     def target(self) -> Target:
@@ -201,7 +218,19 @@ class Job(Stepped):
 
     @property
     def waiting_for(self) -> str | None:
+        if isinstance(self.phase, Remote):
+            return self.phase.remote_kind
         return self.phase.waiting_for if isinstance(self.phase, Ready | Parked) else None
+
+    @property
+    def pull_back_at(self) -> float | None:
+        return self.phase.pull_back_at if isinstance(self.phase, Remote) else None
+
+    @property
+    def remote_until(self) -> float | None:
+        """If an attempt is open at a provider, the time by which whatever follows it has long since closed it."""
+        starts = [each.started_at for each in self.attempts if each.remote and each.is_uncertain]
+        return max(starts) + _REMOTE_SECONDS if starts else None
 
     @property
     def batch_id(self) -> str | None:
@@ -276,10 +305,9 @@ class Job(Stepped):
 
     @property
     def gone_at(self) -> float:
-        if self.deleted_at:
-            return self.deleted_at + limits.DAY
         # Its bodies were written before it ended, with the latest time possible. Erasure finds them only by this row.
-        return max(self.keep_until, self.expires_at + limits.HOUR + self.spec.retention_seconds)
+        bodies_go_at = max(self.keep_until, self.expires_at + limits.HOUR + self.spec.retention_seconds)
+        return max(self.deleted_at + limits.DAY if self.deleted_at else bodies_go_at, self.remote_until or 0)
 
     def is_visible(self, now: float) -> bool:
         return not self.deleted_at and not (self.status.is_final and self.keep_until <= now)
@@ -300,12 +328,16 @@ class Job(Stepped):
 
     @property
     def queue(self) -> layout.QueueSpec:
+        if self.spec.timeout_seconds > limits.TIMEOUT_SECONDS:
+            return layout.LONG_JOBS
         return layout.SOLO_JOBS if self.runs_alone else layout.JOBS
 
     @property
     def overdue_at(self) -> float | None:
         if isinstance(self.phase, Held):
             return self.phase.lease_until
+        if isinstance(self.phase, Remote):
+            return self.remote_until
         if not isinstance(self.phase, Ended):
             return min(self.expires_at, super().overdue_at or self.expires_at)
         if self.deleted_at:
@@ -336,7 +368,13 @@ class Job(Stepped):
     def format(self) -> int:
         is_booked = any(each.hold for each in self.attempts) or any(each.booked for each in self.uncounted)
         is_new = (
-            isinstance(self.phase, Parked) or self.parent != self.batch_id or is_booked or self.spec.cap is not None
+            isinstance(self.phase, Parked)
+            or self.remote_until is not None
+            or self.parent != self.batch_id
+            or is_booked
+            or self.spec.cap is not None
+            or (not self.ended_at and (self.spec.priority == "economy" or self.spec.needs_background))
+            or self.queue is layout.LONG_JOBS
         )
         return 2 if is_new else 1
 

@@ -6,20 +6,18 @@ waking read only the jobs that they act on.
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import ClassVar
 
-from llmjobs import limits
 from llmjobs.aws.consumer import Ticket
 from llmjobs.aws.indexes import parked_keys
 from llmjobs.aws.layout import JOBS
 from llmjobs.aws.queues import Message, Outgoing
-from llmjobs.aws.records import Key, Record
-from llmjobs.cache import Cache
+from llmjobs.aws.records import Key
 from llmjobs.costs.budgets import MONTHLY_BUDGET, is_over_budget
 from llmjobs.costs.ledger import Hold, Ledger
-from llmjobs.ids import digest
 from llmjobs.jobs import spending, transitions
+from llmjobs.jobs.causes import CAUSES, Cause, all_causes, drop_if_idle, keep_cause
 from llmjobs.jobs.model import Job
+from llmjobs.jobs.pools import POOLING, is_gathering
 from llmjobs.jobs.spending import CAP_MESSAGE, COST_CAP, COST_CAP_REACHED
 from llmjobs.jobs.store import apply, apply_to_all
 from llmjobs.pacing.gates import is_paused
@@ -28,37 +26,12 @@ from llmjobs.stepper import Kind
 from llmjobs.telemetry import log, tolerated
 from llmjobs.tenants.store import Tenant, find_tenant
 
-_PARTITION = "causes"
 _EVERYTHING = "*"
-# A cause's row is written this often while jobs are being parked, and outlives the longest wait of any of them.
-_RENEW_SECONDS = limits.HOUR
-_KEPT_SECONDS = limits.EXPIRY_SECONDS + limits.DAY
 # Waking starts small and doubles, since a raised budget may have room for only a few of the jobs.
 _FIRST_WAKE = 20
 _LARGEST_WAKE = 500
 # A worker may park a job on settings that it read just before they changed, so a change is looked at several times.
 _LOOKS_AFTER_A_CHANGE = 6
-
-
-class Cause(Record):
-    kind: ClassVar[str] = "cause"
-
-    reason: str
-    # The tenant, or the providers, that it is about. It ends when it no longer holds for one of them.
-    subjects: list[str]
-    renewed_at: float = 0
-
-    @property
-    def id(self) -> str:
-        return f"{self.reason}#{digest(*self.subjects)[:16]}"
-
-    @property
-    def key(self) -> Key:
-        return Key(_PARTITION, self.id)
-
-    @property
-    def gone_at(self) -> float:
-        return self.renewed_at + _KEPT_SECONDS
 
 
 def _tenant(service: Service, name: str) -> Tenant:
@@ -71,19 +44,14 @@ HOLDS: dict[str, Callable[[Service, str], bool]] = {
     MONTHLY_BUDGET: lambda service, name: is_over_budget(service, _tenant(service, name)),
     # Only the jobs know their cap, so `_with_room` decides.
     COST_CAP: lambda service, parent: False,
+    POOLING: is_gathering,
     "provider_paused": lambda service, name: name in service.config.providers and is_paused(service, name),
 }
 
 
-def _renewed(service: Service) -> Cache[Cause]:
-    return Cache(service.clock, _RENEW_SECONDS)
-
-
 def park(service: Service, job: Job, reason: str, subjects: Sequence[str]) -> Job:
-    cause = Cause(reason=reason, subjects=sorted(set(subjects)), renewed_at=service.clock.now())
-    # The cause first: the sweeper finds parked jobs only through it.
-    since = cause.renewed_at if reason == COST_CAP else 0  # `forget_cap` may have removed it.
-    service.shared(_renewed).get(cause.id, lambda: service.table.put(cause), since=since)
+    cause = Cause(reason=reason, subjects=sorted(set(subjects)))
+    keep_cause(service, cause)
     return apply(service, job, partial(transitions.park, seq=job.seq, reason=reason, cause=cause.id))
 
 
@@ -121,16 +89,6 @@ def pass_room_on(service: Service, job: Job, hold: Hold | None) -> None:
                 wake(service, *cause.subjects)
 
 
-def forget_cap(service: Service, parent: str) -> None:
-    """Once none of a parent's jobs is unfinished, which spares the sweeper a look at it each minute."""
-    with tolerated("forget cause", id=parent):
-        service.table.delete([Cause(reason=COST_CAP, subjects=[parent]).key])
-
-
-def all_causes(service: Service) -> list[Cause]:
-    return list(service.table.query(Cause, _PARTITION, "a", "z"))
-
-
 def wake(service: Service, subject: str = _EVERYTHING) -> None:
     """Have a worker look at the causes about a tenant or provider. If this send fails, the sweeper has it look."""
     with tolerated("send wake"):
@@ -138,8 +96,8 @@ def wake(service: Service, subject: str = _EVERYTHING) -> None:
 
 
 def _send(service: Service, subject: str, look: int) -> None:
-    message = Message(kind=Cause.kind, key=Key(_PARTITION, subject), seq=look)
-    service.queue(JOBS).send(Outgoing(message, lane=_PARTITION, delay=min(1, look)))
+    message = Message(kind=Cause.kind, key=Key(CAUSES, subject), seq=look)
+    service.queue(JOBS).send(Outgoing(message, lane=CAUSES, delay=min(1, look)))
 
 
 def _look(service: Service, return_by: float, message: Message, ticket: Ticket) -> None:
@@ -156,7 +114,8 @@ def _look(service: Service, return_by: float, message: Message, ticket: Ticket) 
 def _wake_some(service: Service, cause: Cause, most: int) -> int:
     if all(HOLDS[cause.reason](service, subject) for subject in cause.subjects):
         return 0
-    jobs = service.table.get_many(Job, parked_keys(service.table, cause.id, most))
+    if not (jobs := service.table.get_many(Job, parked_keys(service.table, cause.id, most))):
+        drop_if_idle(service, cause)
     if jobs := _with_room(service, cause, [job for job in jobs if job.parked_under == cause.id]):
         apply_to_all(service, jobs, partial(transitions.unpark, cause=cause.id, now=service.clock.now()))
         log("jobs.woken", reason=cause.reason, jobs=len(jobs))

@@ -31,6 +31,14 @@ class Held(Stored):
     lease_until: float
 
 
+class Remote(Stored):
+    """The provider has it, and no worker does. The steps of its provider batch or background call move it on."""
+
+    # "provider_batch" or "background_call".
+    remote_kind: str
+    pull_back_at: float | None = None
+
+
 class Ended(Stored):
     """Final, until a retry starts another run."""
 
@@ -43,4 +51,4 @@ class Ended(Stored):
     lease_until: float = 0
 
 
-Phase = Ready | Parked | Held | Ended
+Phase = Ready | Parked | Held | Remote | Ended

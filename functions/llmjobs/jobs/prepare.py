@@ -12,6 +12,7 @@ from llmjobs.documents.attaching import Attachments
 from llmjobs.documents.reading import Mode
 from llmjobs.jobs import bodies
 from llmjobs.jobs.model import Job
+from llmjobs.jobs.ways import as_sent, via_of
 from llmjobs.outcome import CannotCall, Verdict
 from llmjobs.protocols import protocol_of
 from llmjobs.providers.judge import needs_check
@@ -22,6 +23,7 @@ from llmjobs.service import Service
 @dataclass(frozen=True)
 class Request:
     target: Target
+    way: str
     key: str | None
     body: bytes
     # What the caller should know of how the payload was changed.
@@ -46,14 +48,15 @@ class Preparer:
             partial(provider_key, service),
         )
 
-    def prepare(self, job: Job, target: Target, stored: bodies.Body | None = None) -> Request:
+    def prepare(self, job: Job, target: Target, stored: bodies.Body | None, way: str) -> Request:
         """`stored` is the row of the job's request, if that has been read already. Raises CannotCall or NotReadYet."""
         provider, endpoint = self.providers[target.provider], job.spec.endpoint
         if (content := self.read_request(job.id, stored)) is None:
             raise CannotCall(Verdict.REJECTED, "request_missing", "The job's request is no longer stored.")
         payload = json.loads(content)
         attachments = self.attach(job, payload, provider.documents)
-        built = protocol_of(provider).request(endpoint, payload, provider, target.model, stream=job.spec.stream)
-        body = attachments.filled_in(jsontext.dump(built.body))
+        stream = job.spec.stream and via_of(way) == "live"
+        built = protocol_of(provider).request(endpoint, payload, provider, target.model, stream=stream)
+        body = attachments.filled_in(jsontext.dump(as_sent(built.body, way)))
         is_checked = job.has_documents or needs_check(endpoint, payload)
-        return Request(target, self.key_of(target.provider), body, built.notes, is_checked)
+        return Request(target, way, self.key_of(target.provider), body, built.notes, is_checked)

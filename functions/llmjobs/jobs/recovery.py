@@ -5,10 +5,11 @@ from functools import partial
 
 from llmjobs import limits
 from llmjobs.jobs import bodies, transitions
-from llmjobs.jobs.attempt_log import UNCERTAIN
+from llmjobs.jobs.background import find_call, hand_over
 from llmjobs.jobs.model import Job
 from llmjobs.jobs.store import apply, record_outcome
-from llmjobs.outcome import Outcome, Verdict
+from llmjobs.jobs.ways import via_of
+from llmjobs.outcome import UNCERTAIN, Outcome, Verdict
 from llmjobs.service import Service
 
 # How long past its expiry a job waits for a worker to judge the answer that it has paid for.
@@ -22,7 +23,7 @@ def recover(
     check: Callable[[Job, int, Outcome], Outcome] | None = None,
     death: Outcome = transitions.WORKER_DIED,
 ) -> Job:
-    """For a job that no live worker holds. Afterwards it is queued, or has ended.
+    """For a job that no live worker holds. Afterwards it is queued, is with its provider, or has ended.
 
     Only workers pass `check`, since a tenant's schema can make it slow. Others leave an unjudged answer to them.
     """
@@ -31,8 +32,15 @@ def recover(
         if job.status.is_final or verdict not in (*UNCERTAIN, Verdict.COMPLETED):
             continue
         if (answer := bodies.recover_answer(service, job, attempt.number)) is None:
-            if verdict is Verdict.RUNNING:
-                job = record_outcome(service, job, attempt.number, death)
+            if verdict is not Verdict.RUNNING or (attempt.remote and now < (job.remote_until or 0)):
+                continue
+            if (
+                not attempt.remote
+                and via_of(attempt.way) == "background"
+                and (call := find_call(service, job, attempt.number))
+            ):
+                return hand_over(service, job, call)
+            job = record_outcome(service, job, attempt.number, death)
         elif verdict is Verdict.COMPLETED or not answer.unchecked:
             job = record_outcome(service, job, attempt.number, answer.outcome)
         elif check:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from llmjobs.config import Target
-from llmjobs.jobs.model import Job, TargetState
-from llmjobs.outcome import Outcome, Verdict
+from llmjobs.jobs.model import Attempt, Job, TargetState
+from llmjobs.jobs.ways import FLEX
+from llmjobs.outcome import NOT_RUN_CODE, TIMED_OUT, WAY_REFUSED, Outcome, Verdict
 
 _LONGEST_BACKOFF = 600
 _LONGEST_BUSY_BACKOFF = 60
@@ -24,12 +25,20 @@ def backoff(spent: int, jitter: float) -> float:
 
 
 def next_step(
-    job: Job, target: Target, outcome: Outcome, targets: Sequence[Target], *, now: float, jitter: float
+    job: Job, attempt: Attempt, outcome: Outcome, targets: Sequence[Target], *, now: float, jitter: float
 ) -> Retry | None:
     """None means that the job fails with this outcome."""
+    target = attempt.target
     state, verdict, asked = job.run.on(target), outcome.verdict, outcome.retry_after or 0
-    spent = state.but(spent=state.spent + 1)
-    has_more = spent.spent < job.spec.max_attempts
+    if outcome.code == WAY_REFUSED or (outcome.code == TIMED_OUT and attempt.way == FLEX):
+        state = state.but(refused_ways=[*state.refused_ways, attempt.way])
+    # None of these says anything about the model, so they neither spend an attempt nor lead to a fallback.
+    if outcome.code in (WAY_REFUSED, NOT_RUN_CODE) or verdict is Verdict.CANCELLED:
+        return Retry(state, now, None)
+    spent = state.but(spent=state.spent + 1, has_timed_out=state.has_timed_out or outcome.code == TIMED_OUT)
+    # Each call that times out is paid for, and the next is likely to time out too.
+    is_hopeless = outcome.code == TIMED_OUT and state.has_timed_out and not job.spec.repeats_timeouts
+    has_more = spent.spent < job.spec.max_attempts and not is_hopeless
     if verdict is Verdict.INVALID and has_more and not outcome.repeatable and not state.was_invalid:
         return Retry(spent.but(was_invalid=True), now, None)
     # The request was written for its first target. That a fallback cannot do it says nothing about the others.

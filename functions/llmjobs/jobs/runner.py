@@ -13,6 +13,7 @@ from llmjobs.jobs import spending, transitions
 from llmjobs.jobs.attempt import run_attempt, too_many_tokens
 from llmjobs.jobs.bodies import Body, job_with_request
 from llmjobs.jobs.byte_budget import ByteBudget
+from llmjobs.jobs.choosing import call_by_way, choose, join_pool
 from llmjobs.jobs.conclude import Concluder
 from llmjobs.jobs.document_load import read_documents
 from llmjobs.jobs.model import LEASE_MARGIN, Job, Reservation
@@ -21,6 +22,7 @@ from llmjobs.jobs.phases import Ready
 from llmjobs.jobs.recovery import recover
 from llmjobs.jobs.store import apply, load_job, record_outcome
 from llmjobs.jobs.targets import MODEL_NOT_PRICED, no_price
+from llmjobs.jobs.ways import PROVIDER_BATCH
 from llmjobs.pacing.admission import Admission, CallRequest, Permit, Wait, configured_limits, patience
 from llmjobs.pacing.gates import Gates
 from llmjobs.service import Service
@@ -103,13 +105,17 @@ def _try_to_call(service: Service, job: Job, request: Body | None, ticket: Ticke
         return Wait(job.waiting_for or "rate_limit", min(busy_until))
     # However late this message is, the target that has refused the job most is not the first to be asked again.
     free.sort(key=lambda target: job.run.on(target).refused)
-    admission = service.shared(Admission)
-    permit = admission.admit(call, free)
+    way, chosen = choose(service, job, request, call, free)
+    if way == PROVIDER_BATCH:
+        join_pool(service, job, chosen[0])
+        return None
+    admission, call = service.shared(Admission), call_by_way(job, call, way)
+    permit = admission.admit(call, chosen)
     if not isinstance(permit, Permit):
         return Wait(permit.reason, min([permit.until, *busy_until]), permit.booking, permit.refused)
     try:
         for _ in range(_RESERVING_TRIES):
-            for reservation in spending.reserve(service, tenant, [job], permit.target):
+            for reservation in spending.reserve(service, tenant, [job], permit.target, way):
                 try:
                     claimed = _claim(service, job, ticket, call.owner, permit.target, permit.start_at, reservation)
                 except NoRoom:

@@ -1,7 +1,8 @@
 """Jobs as clients send and see them."""
 
+from collections.abc import Iterable
 from enum import StrEnum
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
@@ -9,6 +10,8 @@ from llmjobs import limits
 from llmjobs.protocols import CHAT
 from llmjobs.protocols import Endpoint as Endpoint
 from llmjobs.shapes import Identifier, Input, ModelName, Output, Priority, Url, Usage
+
+Via = Literal["live", "background", "provider_batch"]
 
 
 class Status(StrEnum):
@@ -37,9 +40,15 @@ class JobRequest(Input):
     stream: bool = False
     streaming_webhook: bool = Field(False, description="Send one `job.streaming` event when the first text is ready.")
     fallback_models: Annotated[list[ModelName], Field(max_length=limits.FALLBACK_MODELS)] = []
-    timeout_seconds: Annotated[int, Field(ge=1, le=limits.TIMEOUT_SECONDS)] = 300
+    timeout_seconds: Annotated[int, Field(ge=1, le=limits.BACKGROUND_SECONDS)] = 300
     max_attempts: Annotated[int, Field(ge=1, le=limits.ATTEMPTS)] = 6
     expires_in_seconds: Annotated[int, Field(ge=1, le=limits.EXPIRY_SECONDS)] = limits.DAY
+
+    def defaulted(self, names: Iterable[str]) -> Self:
+        """The same, but with these fields counted as left to the service, although they have values."""
+        copy = self.model_copy()
+        copy.model_fields_set.difference_update(names)
+        return copy
 
 
 class JobError(Output):
@@ -51,6 +60,7 @@ class AttemptView(Output):
     number: int
     provider: str
     model: str
+    via: Via = "live"
     outcome: str = Field(
         description="running, completed, invalid_output, busy, transient, unusable, rejected, lost or cancelled"
     )
@@ -92,6 +102,7 @@ class JobView(Output):
     error: JobError | None
     attempts: list[AttemptView]
     waiting: Waiting | None
+    pull_back_at: int | None = Field(None, description="When it leaves the cheaper way, to run live in time.")
     usage: Usage
     webhook: WebhookState | None
     metadata: dict[str, Any]

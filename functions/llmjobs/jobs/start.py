@@ -16,7 +16,9 @@ from llmjobs.jobs.model import Job
 from llmjobs.jobs.prepare import Request
 from llmjobs.jobs.store import Apply, apply
 from llmjobs.jobs.watch import Watch
+from llmjobs.jobs.ways import via_of
 from llmjobs.providers.transport import Reply, Transport
+from llmjobs.remote.background import pending
 from llmjobs.service import Service
 from llmjobs.telemetry import log_error, tolerated
 from llmjobs.tokens import BYTES_PER_TOKEN
@@ -25,6 +27,13 @@ from llmjobs.tokens import BYTES_PER_TOKEN
 STORING_SECONDS = 15
 _FLUSH_SECONDS = 0.3
 _FLUSHES_PER_SECOND = 40
+
+
+@dataclass(frozen=True)
+class Accepted:
+    """The provider runs the call in the background, under this id."""
+
+    response_id: str
 
 
 @dataclass(frozen=True)
@@ -48,8 +57,10 @@ class Starter:
             service.config.providers,
         )
 
-    def start(self, job: Job, request: Request) -> Reply | None:
+    def start(self, job: Job, request: Request) -> Reply | Accepted | None:
         """None if the job was cancelled, deleted or taken over meanwhile."""
+        # Cutting off a create would lose the id by which the call can be cancelled.
+        in_background = via_of(request.way) == "background"
         deadline = min(self.clock.now() + job.spec.timeout_seconds, job.lease_until - STORING_SECONDS)
         chunks, latest = self.chunk_writer(job), job
         with self.watch.over(job):
@@ -59,7 +70,7 @@ class Starter:
                     if self.clock.now() >= deadline:
                         reply.broke = "timeout"
                         break
-                    if self.watch.is_unwanted(job):
+                    if not in_background and self.watch.is_unwanted(job):
                         call.cancel()
                         self._charge_for_what_arrived(job, reply)
                         return None
@@ -70,7 +81,7 @@ class Starter:
         if not call.cancelled() and (error := call.exception()):
             log_error("call provider", error, job=job.id)
             reply.broke = "cut"
-        return reply
+        return Accepted(response_id) if in_background and (response_id := pending(reply)) else reply
 
     def _charge_for_what_arrived(self, job: Job, reply: Reply) -> None:
         """Whoever cut the call off could only assume an answer of the usual length."""

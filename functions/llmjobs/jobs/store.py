@@ -4,8 +4,10 @@ import random
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from llmjobs.aws import layout
 from llmjobs.aws.increments import Increment
-from llmjobs.aws.records import Record
+from llmjobs.aws.queues import Message, Outgoing
+from llmjobs.aws.records import Key, Record
 from llmjobs.aws.table import Stale
 from llmjobs.costs.ledger import Ledger
 from llmjobs.errors import NotFound
@@ -20,13 +22,16 @@ from llmjobs.outcome import RATE_LIMITED, Outcome
 from llmjobs.pacing.admission import Admission
 from llmjobs.service import Service
 from llmjobs.stepper import advance, send_steps
-from llmjobs.telemetry import log
+from llmjobs.telemetry import log, tolerated
 from llmjobs.tenants.keys import ApiKey
 
 Transition = Callable[[Job], Job]
 Apply = Callable[[Job, Transition], Job]
 # A transaction takes 100 rows and 4 MB, and a job's row may have 16 KB of metadata and as much of attempts.
 _JOBS_PER_TRANSACTION = 50
+BACKGROUND_CALL = "background_call"
+# In place of a sequence number: take a step now, whenever the next is due.
+LOOK_NOW = -1
 
 
 def load_job(service: Service, job_id: str) -> Job | None:
@@ -58,7 +63,7 @@ def apply(service: Service, job: Job, transition: Transition, *, also: Sequence[
     if after is not before:
         ledger.note(booked)
         _log_transition(before, after)
-        _free_places(service, before, after)
+        _let_go(service, before, after)
     return after
 
 
@@ -91,12 +96,16 @@ def commit_together(service: Service, pairs: Sequence[tuple[Job, Job]], *others:
     ledger.note(booked)
     for before, after in changed:
         _log_transition(before, after)
-        _free_places(service, before, after)
+        _let_go(service, before, after)
     send_steps(service, [after for before, after in changed if after.seq != before.seq])
     return [written.get(job.id, job) for job, _ in pairs]
 
 
 def record_outcome(service: Service, job: Job, attempt: int, outcome: Outcome) -> Job:
+    return apply(service, job, settling(service, attempt, outcome))
+
+
+def settling(service: Service, attempt: int, outcome: Outcome) -> Transition:
     def settle(job: Job) -> Job:
         settled = transitions.settle(
             job, attempt, outcome, job.targets(service.config), now=service.clock.now(), jitter=random.random()
@@ -104,12 +113,19 @@ def record_outcome(service: Service, job: Job, attempt: int, outcome: Outcome) -
         in_bucket = (outcome.answer_bytes or 0) > ROW_BYTES
         return settled.but(has_objects=True) if in_bucket and settled is not job else settled
 
-    return apply(service, job, settle)
+    return settle
 
 
-def _free_places(service: Service, before: Job, after: Job) -> None:
+def _let_go(service: Service, before: Job, after: Job) -> None:
     if isinstance(before.phase, Ready) and before.phase.booking and after.status.is_final:
         service.shared(Admission).give_up(before.phase.booking)
+    if before.waiting_for == BACKGROUND_CALL and after.status is Status.CANCELLED:
+        # Otherwise the provider would go on until the call's next poll.
+        message = Message(
+            kind=BACKGROUND_CALL, key=Key(before.attempts[-1].remote or "", BACKGROUND_CALL), seq=LOOK_NOW
+        )
+        with tolerated("send cancel", job=after.id):
+            service.queue(layout.JOBS).send(Outgoing(message, after.lane))
 
 
 def _log_transition(before: Job, after: Job) -> None:

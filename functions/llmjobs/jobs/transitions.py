@@ -7,12 +7,13 @@ repeated, or lose a race, without harm.
 from collections.abc import Sequence
 
 from llmjobs.config import Target
-from llmjobs.jobs.attempt_log import UNCERTAIN, close_attempt, count_job, open_attempt
+from llmjobs.costs.prices import PROVIDER_BATCH
+from llmjobs.jobs.attempt_log import close_attempt, count_job, open_attempt
 from llmjobs.jobs.model import LEASE_MARGIN, Ending, Job, Reservation, Run
-from llmjobs.jobs.phases import Ended, Held, Parked, Phase, Ready
+from llmjobs.jobs.phases import Ended, Held, Parked, Phase, Ready, Remote
 from llmjobs.jobs.retry_policy import next_step
 from llmjobs.jobs.schemas import Status
-from llmjobs.outcome import Outcome, Verdict
+from llmjobs.outcome import UNCERTAIN, WAY_REFUSED, Outcome, Verdict
 from llmjobs.pacing.admission import Wait
 from llmjobs.tally import UNKNOWN_CALL
 
@@ -52,6 +53,14 @@ def unpark(job: Job, *, cause: str, now: float) -> Job:
     return _enter(job, _ready(now, None)) if job.parked_under == cause else job
 
 
+def rule_out(job: Job, *, seq: int, target: Target, way: str, note: str) -> Job:
+    """Have it choose again, without a way that is known to be refused."""
+    if not job.is_ready(seq):
+        return job
+    state = job.run.on(target).but(refused_ways=[*job.run.on(target).refused_ways, way])
+    return hop(job.but(run=job.run.but(targets=job.run.targets | {target.key: state})), seq=seq).with_notes([note])
+
+
 # An attempt
 
 
@@ -63,6 +72,19 @@ def claim(
     start_at = round(start_at, 3)
     lease = Held(owner=owner, lease_until=start_at + job.spec.timeout_seconds + LEASE_MARGIN)
     return open_attempt(job, target, start_at, reservation).but(phase=lease, recheck_at=0)
+
+
+def claim_for_batch(
+    job: Job, batch_id: str, target: Target, reservation: Reservation, pull_back_at: float, now: float
+) -> Job:
+    job = open_attempt(job, target, now, reservation)
+    return _to_remote(job, batch_id, pull_back_at)
+
+
+def hand_over(job: Job, *, number: int, to: str, pull_back_at: float | None) -> Job:
+    """The provider has taken the call, so the worker gives up its lease."""
+    is_held = isinstance(job.phase, Held) and job.attempts_made == number
+    return _to_remote(job, to, pull_back_at) if is_held else job
 
 
 def withdraw(job: Job, *, owner: str, wait: Wait) -> Job:
@@ -97,7 +119,7 @@ def settle(job: Job, number: int, outcome: Outcome, targets: Sequence[Target], *
         return _end(job, Ended(status=Status.COMPLETED, ended_at=now, answer=number))
     if attempt.ended_at is not None:
         return job
-    retry = next_step(job, attempt.target, outcome, targets, now=now, jitter=jitter)
+    retry = next_step(job, attempt, outcome, targets, now=now, jitter=jitter)
     if retry is None:
         answer = number if outcome.answer_bytes else None
         return _end(job, Ended(status=Status.FAILED, ended_at=now, answer=answer, error=outcome))
@@ -105,7 +127,8 @@ def settle(job: Job, number: int, outcome: Outcome, targets: Sequence[Target], *
         targets=job.run.targets | {attempt.target.key: retry.state},
         deaths=job.run.deaths + (outcome.verdict is Verdict.LOST),
     )
-    return _enter(job.but(run=run), _ready(retry.at, retry.reason))
+    notes = [outcome.message] if outcome.code == WAY_REFUSED and outcome.message else []
+    return _enter(job.but(run=run).with_notes(notes), _ready(retry.at, retry.reason))
 
 
 # Its end
@@ -136,7 +159,11 @@ def cancel(job: Job, now: float) -> Job:
 def retry(job: Job, *, run: int, now: float) -> Job:
     if job.status not in (Status.FAILED, Status.CANCELLED) or job.run.number != run or job.deleted_at:
         return job
-    return _enter(job.but(run=Run(number=run + 1, retried_at=now)), _ready(now, None))
+    job = job.but(run=Run(number=run + 1, retried_at=now))
+    if job.attempts and (last := job.attempts[-1]).remote and last.ended_at is None:
+        # The provider is still at it, and will bill it, so this run waits for that answer.
+        return _to_remote(job.but(run=job.run.but(started_at=now)), last.remote, None)
+    return _enter(job, _ready(now, None))
 
 
 def delete(job: Job, now: float) -> Job:
@@ -160,6 +187,13 @@ def _ready(at: float, reason: str | None) -> Ready:
     return Ready(not_before=round(at, 3), waiting_for=reason)
 
 
+def _to_remote(job: Job, remote: str, pull_back_at: float | None) -> Job:
+    *earlier, last = job.attempts
+    kind = "provider_batch" if last.way == PROVIDER_BATCH else "background_call"
+    job = job.but(attempts=[*earlier, last.but(remote=remote)], due_at=None)
+    return _enter(job, Remote(remote_kind=kind, pull_back_at=pull_back_at))
+
+
 def _enter(job: Job, phase: Phase) -> Job:
     """Any earlier message is dropped when it comes."""
     return job.but(phase=phase, seq=job.seq + 1, recheck_at=0)
@@ -167,7 +201,7 @@ def _enter(job: Job, phase: Phase) -> Job:
 
 def _end(job: Job, ended: Ended) -> Job:
     now = ended.ended_at
-    if job.attempts and job.attempts[-1].ended_at is None:
+    if job.attempts and job.attempts[-1].ended_at is None and not job.attempts[-1].remote:
         job, ended = close_attempt(job, job.attempts[-1], _CUT_OFF, now), ended.but(lease_until=job.lease_until)
     if not job.usage.jobs:
         job = count_job(job, now)

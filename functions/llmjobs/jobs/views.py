@@ -9,6 +9,7 @@ from llmjobs.jobs import bodies
 from llmjobs.jobs.model import Attempt, Job
 from llmjobs.jobs.schemas import AttemptView, JobError, JobView, Waiting, WebhookState
 from llmjobs.jobs.transitions import LAST_ERROR
+from llmjobs.jobs.ways import via_of
 from llmjobs.outcome import AnswerRef, Outcome
 from llmjobs.protocols import Answer, read_answer
 from llmjobs.protocols.disclosure import public_message
@@ -25,7 +26,9 @@ def summary(job: Job, delivery: Delivery | None = None, *, for_admin: bool = Fal
     """The job without its answer."""
     answered = job.attempt(job.answer)
     waiting = (
-        Waiting(reason=job.waiting_for, until=math.ceil(job.step_at or job.expires_at)) if job.waiting_for else None
+        Waiting(reason=job.waiting_for, until=math.ceil(job.step_at or job.pull_back_at or job.expires_at))
+        if job.waiting_for
+        else None
     )
     webhook = job.spec.webhook_url and WebhookState(
         status=delivery.status if delivery else "pending", url=job.spec.webhook_url
@@ -43,6 +46,7 @@ def summary(job: Job, delivery: Delivery | None = None, *, for_admin: bool = Fal
         error=_job_error(job, for_admin),
         attempts=[_attempt(attempt, for_admin) for attempt in job.attempts],
         waiting=waiting,
+        pull_back_at=whole_seconds(job.pull_back_at),
         usage=Usage.model_validate(job.usage.figures()),
         webhook=webhook or None,
         metadata=job.spec.metadata,
@@ -109,6 +113,7 @@ def _attempt(attempt: Attempt, for_admin: bool) -> AttemptView:
         number=attempt.number,
         provider=attempt.provider,
         model=attempt.model,
+        via=via_of(attempt.way),
         outcome=outcome.verdict,
         status_code=outcome.status_code,
         error=_error(outcome, for_admin),

@@ -45,7 +45,7 @@ class PromptSize:
 
     def priced_as(self, way: str) -> str:
         """A live call is billed in the tier that it asks for, unless its reply names another."""
-        return self.tier if self.tier and way == "live" else way
+        return self.tier if self.tier and way in ("live", "background") else way
 
 
 def measure_prompt(endpoint: str, payload: dict[str, Any]) -> PromptSize:

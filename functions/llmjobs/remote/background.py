@@ -3,7 +3,7 @@
 from llmjobs.jsontext import dig
 from llmjobs.protocols.remote.background import pending_id, response_path
 from llmjobs.protocols.remote.batch_format import Call
-from llmjobs.protocols.remote.refusals import RemoteError, Trouble
+from llmjobs.protocols.remote.refusals import RemoteError
 from llmjobs.providers.replies import Reply
 from llmjobs.remote.connection import TOO_LARGE, Connection, parsed, unreadable
 from llmjobs.service import Service
@@ -35,14 +35,6 @@ class BackgroundApi:
             if error.outcome.status_code not in (400, 409):
                 raise
         return self.get(response_id)
-
-    def delete(self, response_id: str) -> None:
-        """It can be repeated."""
-        try:
-            self._connection.read(Call("DELETE", response_path(response_id)))
-        except RemoteError as error:
-            if error.trouble is not Trouble.GONE:
-                raise
 
     def _ending(self, call: Call) -> Reply | None:
         try:

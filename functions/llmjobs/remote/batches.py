@@ -7,7 +7,6 @@ from contextlib import closing
 from typing import Any, NamedTuple
 
 from llmjobs import jsontext, limits
-from llmjobs.config import Provider
 from llmjobs.jsontext import dig
 from llmjobs.protocols.remote.batch_format import (
     CLOCK_SKEW,
@@ -46,11 +45,6 @@ class Result(NamedTuple):
     reply: Reply | None
     # Where the next result starts.
     cursor: Cursor
-
-
-def can_batch(provider: Provider, endpoint: str, body: Json) -> bool:
-    """`body` is the request as it would be sent live, without streaming."""
-    return provider.batch_api and batch_format(provider).takes(endpoint, body)
 
 
 class BatchApi:

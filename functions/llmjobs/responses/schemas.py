@@ -24,7 +24,7 @@ class ResponseRequest(Input):
     webhook_url: Url | None = None
     fallback_models: Annotated[list[ModelName], Field(max_length=limits.FALLBACK_MODELS)] = []
     # Background calls tend to be long, and one that is cut off may be billed all the same.
-    timeout_seconds: Annotated[int, Field(ge=1, le=limits.TIMEOUT_SECONDS)] = limits.TIMEOUT_SECONDS
+    timeout_seconds: Annotated[int, Field(ge=1, le=limits.BACKGROUND_SECONDS)] = limits.TIMEOUT_SECONDS
     max_attempts: Annotated[int, Field(ge=1, le=limits.ATTEMPTS)] = 6
     expires_in_seconds: Annotated[int, Field(ge=1, le=limits.EXPIRY_SECONDS)] = limits.DAY
 

@@ -9,15 +9,17 @@ from llmjobs.batches.model import Batch, InputCopy, batch_key
 from llmjobs.costs.budgets import event_source
 from llmjobs.erasure import erasers
 from llmjobs.erasure.model import Erasure
-from llmjobs.erasure.parts import Fate, delete_row, indexed, listed, partitions
+from llmjobs.erasure.parts import Fate, awaited, delete_row, indexed, listed, partitions
 from llmjobs.erasure.steps import take_step
 from llmjobs.files.store import File
 from llmjobs.files.uploads import Upload
 from llmjobs.idempotency import Receipt
+from llmjobs.jobs.background import OPEN, BackgroundCall
 from llmjobs.jobs.model import job_key
 from llmjobs.jobs.staging import StagedRequest
 from llmjobs.overview.activity import activity_partition
 from llmjobs.overview.periods import STEPS
+from llmjobs.provider_batches.model import ProviderBatch
 from llmjobs.service import Service
 from llmjobs.stepper import Kind, scheduled_step
 from llmjobs.tenants.keys import ApiKey
@@ -42,6 +44,9 @@ _OF_A_TENANT = [
     partitions("webhook_endpoints", lambda tenant: [endpoint_key(tenant, "").partition]),
     listed("batches", Batch, erasers.erase_batch),
     *erasers.JOBS,
+    # These see that their jobs are gone, cancel them at the provider, and delete our files there.
+    awaited("provider_batches", ProviderBatch, [OPEN]),
+    awaited("background_calls", BackgroundCall, [OPEN]),
     listed("jobs", StagedRequest, erasers.erase_staged_request),
     listed("batches", Batch, erasers.erase_batch, [ERASING]),
     listed("batches", InputCopy, erasers.erase_input_copy),

@@ -10,9 +10,14 @@ from llmjobs.documents import file_text
 from llmjobs.files.store import File, erase_when_due
 from llmjobs.files.uploads import Upload, sweep_upload
 from llmjobs.jobs import parking, staging
+from llmjobs.jobs.background import BackgroundCall
 from llmjobs.jobs.model import Job
+from llmjobs.jobs.polling import step_call
+from llmjobs.jobs.pools import Pool
 from llmjobs.jobs.runner import run_job
 from llmjobs.jobs.upkeep import rescue_job, run_job_again, tend_job
+from llmjobs.provider_batches.model import ProviderBatch
+from llmjobs.provider_batches.steps import step_batch, step_pool
 from llmjobs.stepper import Kind, scheduled_step
 from llmjobs.upkeep import erasures
 from llmjobs.webhooks.deliveries import Delivery, redeliver_if_missed, tend_delivery
@@ -21,6 +26,9 @@ _KINDS: list[Kind[Any]] = [
     Kind(Job, step=run_job, tend=tend_job, rescue=rescue_job, run_again=run_job_again),
     parking.KIND,
     staging.KIND,
+    Kind(BackgroundCall, step=step_call),
+    Kind(Pool, step=scheduled_step(Pool, step_pool)),
+    Kind(ProviderBatch, step=scheduled_step(ProviderBatch, step_batch)),
     *budgets.KINDS,
     Kind(Batch, step=scheduled_step(Batch, batch_steps.take_step), tend=tend_batch),
     Kind(InputCopy, tend=tend_input_copy),

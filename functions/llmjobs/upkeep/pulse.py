@@ -4,6 +4,7 @@ from collections import Counter
 
 from llmjobs.aws.indexes import IndexQuery
 from llmjobs.jobs.model import UNFINISHED, Job
+from llmjobs.jobs.selection import line_prefix
 from llmjobs.limits import HOUR, MINUTE
 from llmjobs.overview.backlog import MOST_JOBS, MOST_TENANTS, Backlog
 from llmjobs.overview.periods import start_of
@@ -14,10 +15,17 @@ from llmjobs.tenants.store import all_tenants
 _FEW_JOBS = 100
 # A sweep that used all its time is when the backlog matters most, so the sample gets a little more.
 _EXTRA_SECONDS = 4
+_PAGES = 10
 
 
 def oldest_job_seconds(service: Service, tenant: str | None = None) -> float:
-    oldest, _ = IndexQuery(service.table, Job, tenant, [UNFINISHED], oldest_first=True).page(None, 20)
+    """Economy jobs and background calls are meant to take hours, and are passed over, a whole batch at a time."""
+    index, after, oldest = IndexQuery(service.table, Job, tenant, [UNFINISHED], oldest_first=True), None, list[Job]()
+    for _ in range(_PAGES):
+        jobs, has_more = index.page(after, 20)
+        if (oldest := [job for job in jobs if job.spec.priority != "economy" and not job.remote_until]) or not has_more:
+            break
+        after = line_prefix(jobs[-1].batch_id) + "~" if jobs[-1].batch_id else jobs[-1].id
     # Ids sort by submission, so a job that was retried lately comes first without being old.
     return round(max((service.clock.now() - job.run_started_at for job in oldest), default=0), 3)
 

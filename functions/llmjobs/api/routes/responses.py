@@ -41,6 +41,7 @@ def create_response(call: Call, body: ResponseRequest) -> ResponseView | Raw:
     options = {name: getattr(body, name) for name in JOB_OPTIONS}
     payload = body.model_dump(exclude_unset=True, exclude={"background", *JOB_OPTIONS})
     request = JobRequest(endpoint=RESPONSES, payload=payload, metadata=body.metadata or {}, **options)
+    request = request.defaulted(set(JOB_OPTIONS) - body.model_fields_set)
     try:
         job = actions.submit(
             call.service,

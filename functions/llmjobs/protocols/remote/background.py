@@ -16,10 +16,14 @@ def can_run_in_background(provider: Provider, endpoint: str, body: dict[str, Any
     return provider.background and endpoint == "/v1/responses" and not needs_storing
 
 
+def asks_for_background(payload: dict[str, Any]) -> bool:
+    return payload.get("background") is True
+
+
 def in_background(body: dict[str, Any], window: str | None = None) -> dict[str, Any]:
-    """The same request for background mode. It is stored, unless the caller said not to."""
+    """The same request for background mode. Whether it is stored stays the caller's choice."""
     body = {name: value for name, value in body.items() if name not in ("stream", "stream_options")}
-    body |= {"background": True, "store": body.get("store") is not False}
+    body |= {"background": True}
     if window:
         options = body.get("background_options")
         options = (options if isinstance(options, dict) else {}) | {"completion_window": window}

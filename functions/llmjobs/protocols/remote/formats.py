@@ -2,7 +2,7 @@
 
 from llmjobs.config import Provider
 from llmjobs.protocols.remote.anthropic_batches import AnthropicBatches
-from llmjobs.protocols.remote.batch_format import BatchFormat
+from llmjobs.protocols.remote.batch_format import BatchFormat, Json
 from llmjobs.protocols.remote.openai_batches import AzureBatches, GroqBatches, MistralBatches, OpenAIBatches
 
 _DIALECTS = {"azure": AzureBatches, "groq": GroqBatches, "mistral": MistralBatches}
@@ -12,3 +12,8 @@ def batch_format(provider: Provider) -> BatchFormat:
     if provider.protocol == "anthropic":
         return AnthropicBatches()
     return _DIALECTS.get(provider.vendor or "", OpenAIBatches)()
+
+
+def can_batch(provider: Provider, endpoint: str, body: Json) -> bool:
+    """`body` is the request as it would be sent live, without streaming."""
+    return provider.batch_api and batch_format(provider).takes(endpoint, body)

@@ -1,0 +1,58 @@
+"""What parked jobs wait for. The sweeper finds them only through their cause's row, so that is written first."""
+
+from contextlib import suppress
+from typing import ClassVar
+
+from llmjobs import limits
+from llmjobs.aws.records import Key, Record
+from llmjobs.aws.table import Stale
+from llmjobs.cache import Cache
+from llmjobs.ids import digest
+from llmjobs.service import Service
+
+CAUSES = "causes"
+# The row is written this often while jobs are being parked, and outlives the longest wait of any of them.
+_RENEW_SECONDS = 15 * limits.MINUTE
+_KEPT_SECONDS = limits.EXPIRY_SECONDS + limits.DAY
+# By then no process trusts its last renewal, or is still on its way to park a job.
+_IDLE_SECONDS = limits.HOUR
+
+
+class Cause(Record):
+    kind: ClassVar[str] = "cause"
+
+    reason: str
+    # The tenant, or the providers, that it is about. It ends when it no longer holds for one of them.
+    subjects: list[str]
+    renewed_at: float = 0
+
+    @property
+    def id(self) -> str:
+        return f"{self.reason}#{digest(*self.subjects)[:16]}"
+
+    @property
+    def key(self) -> Key:
+        return Key(CAUSES, self.id)
+
+    @property
+    def gone_at(self) -> float:
+        return self.renewed_at + _KEPT_SECONDS
+
+
+def _renewed(service: Service) -> Cache[Cause]:
+    return Cache(service.clock, _RENEW_SECONDS)
+
+
+def keep_cause(service: Service, cause: Cause) -> None:
+    service.shared(_renewed).get(cause.id, lambda: service.table.put(cause.but(renewed_at=service.clock.now())))
+
+
+def drop_if_idle(service: Service, cause: Cause) -> None:
+    """For a cause under which no job is parked. It spares the sweeper a look at it each minute."""
+    if service.clock.now() > cause.renewed_at + _IDLE_SECONDS:
+        with suppress(Stale):
+            service.table.commit(cause.but(renewed_at=0))
+
+
+def all_causes(service: Service) -> list[Cause]:
+    return list(service.table.query(Cause, CAUSES, "a", "z"))

@@ -1,0 +1,142 @@
+"""A provider batch's row, and the list of the jobs in it."""
+
+from enum import StrEnum
+from typing import ClassVar, NamedTuple
+
+from llmjobs import limits
+from llmjobs.aws.records import Key, Listing, Record
+from llmjobs.config import Target
+from llmjobs.jobs.background import OPEN as OPEN
+from llmjobs.jobs.pools import pool_key
+from llmjobs.protocols.remote.batch_format import BatchState, Submission
+from llmjobs.stepper import Scheduled
+
+ENDED = "ended"
+_KEPT_SECONDS = 7 * limits.DAY
+# Providers end a batch after a day. One that has not ended after two is given up, with whatever it holds.
+_ABANDON_SECONDS = 2 * limits.DAY
+
+
+class Stage(StrEnum):
+    """What the next step does."""
+
+    COLLECTING = "collecting"
+    SUBMITTING = "submitting"
+    POLLING = "polling"
+    IMPORTING = "importing"
+    # The members that got no result go back to the workers, and our files at the provider are deleted.
+    CLOSING = "closing"
+    ENDED = "ended"
+
+
+class ProviderBatch(Scheduled):
+    """For one tenant, provider, model and endpoint. Its members have no messages: its steps move them on."""
+
+    kind: ClassVar[str] = "provider_batch"
+    leads_others: ClassVar[bool] = True
+
+    id: str
+    created_at: float
+    provider: str
+    model: str
+    endpoint: str
+    stage: Stage = Stage.COLLECTING
+
+    # While collecting: how many more jobs it may look at, and what its members add up to.
+    room: int
+    lines: int = 0
+    size: int = 0
+    tokens: int = 0
+    # The first member's expiry. The batch is cancelled at `pull_back_at`, and no longer waited for at `give_up_at`.
+    deadline: float = 0
+    pull_back_at: float = 0
+    give_up_at: float = 0
+
+    # While submitting. Each intent is written before the request that it is about.
+    tries: int = 0
+    upload_sent_at: float | None = None
+    file_id: str | None = None
+    create_sent_at: float | None = None
+    # The positions of the members that were not sent, as they had been cancelled or could not be prepared.
+    left_out: list[int] = []
+
+    # What the provider last said of it.
+    remote: BatchState | None = None
+    cancelled_at: float | None = None
+    # No member before this position is wanted any more.
+    first_wanted: int = 0
+    # The members before this position were sent on to live calls without waiting for the batch's end.
+    given_up: int = 0
+
+    # While importing and closing: the place in the results, how many there were, and the members dealt with.
+    cursor: tuple[int, int] = (0, 0)
+    imported: int = 0
+    closed: int = 0
+    # The results could not be had, so any member may have been billed.
+    is_lost: bool = False
+    ended_at: float | None = None
+
+    @property
+    def key(self) -> Key:
+        return Key(self.id, self.kind)
+
+    @property
+    def format(self) -> int:
+        return 2
+
+    @property
+    def is_open(self) -> bool:
+        return self.stage is not Stage.ENDED
+
+    @property
+    def gone_at(self) -> float | None:
+        return self.ended_at and self.ended_at + _KEPT_SECONDS
+
+    @property
+    def abandon_at(self) -> float:
+        return self.created_at + _ABANDON_SECONDS
+
+    @property
+    def listing(self) -> Listing | None:
+        return Listing(self.id, self.tenant, OPEN if self.is_open else ENDED, by_owner=False) if self.lines else None
+
+    @property
+    def target(self) -> Target:
+        return Target(provider=self.provider, model=self.model)
+
+    @property
+    def pool_key(self) -> Key:
+        return pool_key(self.tenant, self.target, self.endpoint)
+
+    @property
+    def submission(self) -> Submission:
+        return Submission(f"{self.id}-{self.tries}", self.endpoint, self.model)
+
+
+class Member(NamedTuple):
+    # From 0. It is also the line's id at the provider.
+    position: int
+    job_id: str
+    attempt: int
+
+
+class MemberPage(Record):
+    """Written in the transaction that claims these jobs."""
+
+    kind: ClassVar[str] = "members"
+
+    batch_id: str
+    members: list[Member]
+
+    @property
+    def key(self) -> Key:
+        return Key(self.batch_id, page_name(self.members[-1].position))
+
+    @property
+    def format(self) -> int:
+        return 2
+
+
+def page_name(position: int) -> str:
+    """A page is named for its last member, so a query from any position starts at the page that holds it."""
+    return f"members#{position:06d}"

@@ -1,0 +1,65 @@
+"""The third stage: wait for the provider, and cancel the batch if time runs short or no member is wanted."""
+
+from itertools import islice
+
+from llmjobs import limits
+from llmjobs.jobs.ways import PULLED_BACK
+from llmjobs.protocols.remote.refusals import RemoteError, Trouble
+from llmjobs.provider_batches.model import ProviderBatch, Stage
+from llmjobs.provider_batches.store import is_wanted, jobs_of, members_of, release, save
+from llmjobs.remote.batches import BatchApi
+from llmjobs.service import Service
+
+FIRST_POLL = 5
+_LONGEST_GAP = 5 * limits.MINUTE
+_MOST_READ = 500
+
+
+def poll(service: Service, batch: ProviderBatch) -> None:
+    assert batch.remote
+    api, now, remote_id = BatchApi(service, batch.provider), service.clock.now(), batch.remote.id
+    try:
+        if (remote := api.get(remote_id)).ended:
+            save(service, batch.but(stage=Stage.IMPORTING, remote=remote), now)
+            return
+        batch = batch.but(remote=remote)
+        if batch.cancelled_at is None:
+            batch = batch.but(first_wanted=_first_wanted(service, batch))
+            # Providers cancel only whole batches.
+            if now >= batch.pull_back_at or batch.first_wanted == batch.lines:
+                api.cancel(remote_id)
+                batch = batch.but(cancelled_at=now)
+    except RemoteError as error:
+        if error.trouble is Trouble.GONE:
+            save(service, batch.but(stage=Stage.CLOSING, is_lost=True), now)
+            return
+    wait_for_provider(service, batch)
+
+
+def wait_for_provider(service: Service, batch: ProviderBatch) -> None:
+    """Have the same step taken again later.
+
+    A line that is sent again before its batch has ended may be billed twice, so members wait for that end unless they
+    would miss their deadline. Even then the batch is followed, for the answers that it has and for their cost.
+    """
+    now = service.clock.now()
+    if now >= batch.abandon_at:
+        save(service, batch.but(stage=Stage.CLOSING, is_lost=True), now)
+    elif now >= batch.give_up_at and batch.given_up < batch.lines:
+        save(service, batch.but(given_up=release(service, batch, batch.given_up, lambda member: PULLED_BACK)), now)
+    else:
+        gap = min(_LONGEST_GAP, max(FIRST_POLL, (now - (batch.cancelled_at or batch.created_at)) / 4))
+        moments = (now + gap, batch.pull_back_at, batch.give_up_at)
+        save(service, batch, min(moment for moment in moments if moment > now))
+
+
+def _first_wanted(service: Service, batch: ProviderBatch) -> int:
+    """Nearly always the one that it was before, which takes one job's row to see."""
+    members, position, count = members_of(service, batch, batch.first_wanted), batch.first_wanted, 1
+    while some := list(islice(members, count)):
+        jobs = jobs_of(service, some)
+        for member in some:
+            if is_wanted(jobs.get(member.job_id), member):
+                return member.position
+        position, count = some[-1].position + 1, _MOST_READ
+    return position

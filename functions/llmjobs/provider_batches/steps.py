@@ -1,0 +1,64 @@
+"""What a worker does with the message of a pool or a provider batch: one step, which ends by sending the next."""
+
+from collections.abc import Callable
+
+from llmjobs import limits
+from llmjobs.aws.indexes import parked_keys
+from llmjobs.aws.records import Key
+from llmjobs.ids import new_id
+from llmjobs.jobs.byte_budget import ByteBudget
+from llmjobs.jobs.pools import GATHER_SECONDS, Pool
+from llmjobs.provider_batches.closing import close
+from llmjobs.provider_batches.collecting import collect, send_back_the_hurried
+from llmjobs.provider_batches.importing import import_results
+from llmjobs.provider_batches.model import ProviderBatch, Stage
+from llmjobs.provider_batches.polling import poll
+from llmjobs.provider_batches.store import save
+from llmjobs.provider_batches.submitting import submit
+from llmjobs.service import Service
+from llmjobs.stepper import send_steps
+
+_STEPS: dict[Stage, Callable[[Service, ProviderBatch], None]] = {
+    Stage.COLLECTING: collect,
+    Stage.SUBMITTING: submit,
+    Stage.POLLING: poll,
+    Stage.IMPORTING: import_results,
+    Stage.CLOSING: close,
+}
+_NEED_THE_PROVIDER = (Stage.SUBMITTING, Stage.POLLING, Stage.IMPORTING)
+# About the most requests, or results, that a step holds at once.
+_STEP_BYTES = {Stage.SUBMITTING: 16 * limits.MB, Stage.IMPORTING: 16 * limits.MB}
+_LONGEST_REST = 5 * limits.MINUTE
+
+
+def step_batch(service: Service, batch: ProviderBatch) -> None:
+    now = service.clock.now()
+    if batch.provider not in service.config.providers and batch.stage in _NEED_THE_PROVIDER:
+        # This worker may be from before the deploy that added the provider.
+        is_gone = now > batch.created_at + 30 * limits.MINUTE
+        save(service, batch.but(stage=Stage.CLOSING, is_lost=True) if is_gone else batch, now + 30)
+        return
+    with service.shared(ByteBudget).hold(_STEP_BYTES.get(batch.stage, 0)) as fits:
+        if fits:
+            _STEPS[batch.stage](service, batch)
+        else:
+            save(service, batch, now + 1)
+
+
+def step_pool(service: Service, pool: Pool) -> None:
+    """Starts a provider batch for the jobs that have gathered. One collects at a time, so none competes for a job."""
+    now = service.clock.now()
+    last = service.table.get(ProviderBatch, Key(pool.latest, ProviderBatch.kind)) if pool.latest else None
+    started: list[ProviderBatch] = []
+    if last and last.stage is Stage.COLLECTING:
+        pool = pool.then(now + 2)
+    elif not parked_keys(service.table, pool.cause.id, 1):
+        pool = pool.then(now + GATHER_SECONDS).but(is_gathering=not pool.is_deserted(now))
+    elif now < pool.not_before:
+        sent_back = send_back_the_hurried(service, pool)
+        pool = pool.then(now if sent_back else min(pool.not_before, now + _LONGEST_REST))
+    else:
+        where = pool.model_dump(include={"tenant", "provider", "model", "endpoint"})
+        started = [ProviderBatch(**where, id=new_id("pb", now), created_at=now, next_at=now, room=pool.most_lines)]
+        pool = pool.but(latest=started[0].id).then(now + GATHER_SECONDS)
+    send_steps(service, [service.table.commit(pool, *started), *started])

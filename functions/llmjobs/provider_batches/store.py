@@ -1,0 +1,59 @@
+"""Saving a provider batch's progress, and reading and releasing its members."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+
+from llmjobs.aws.table import Stale
+from llmjobs.jobs.model import Job, job_key
+from llmjobs.jobs.store import apply_to_all, settling
+from llmjobs.outcome import Outcome
+from llmjobs.provider_batches.model import Member, MemberPage, ProviderBatch, page_name
+from llmjobs.service import Service
+from llmjobs.stepper import advance
+from llmjobs.telemetry import log
+
+# The most members that one step deals with.
+STEP_MEMBERS = 1000
+
+
+def save(service: Service, batch: ProviderBatch, at: float) -> ProviderBatch:
+    """Write `batch`, with its next step due at `at`. Raises Stale if a duplicate of this step has moved it on."""
+
+    def transition(row: ProviderBatch) -> ProviderBatch:
+        return batch.but(revision=row.revision, due_at=row.due_at).then(at) if row.seq == batch.seq else row
+
+    before, after = advance(service, batch, transition)
+    if after is before:
+        raise Stale(batch.key, None)
+    log(f"provider_batch.{after.stage}", id=after.id, tenant=after.tenant, provider=after.provider, lines=after.lines)
+    return after
+
+
+def members_of(service: Service, batch: ProviderBatch, first: int = 0) -> Iterator[Member]:
+    pages = service.table.query(MemberPage, batch.id, page_name(first), "members#")
+    return (member for page in pages for member in page.members if member.position >= first)
+
+
+def jobs_of(service: Service, members: Sequence[Member]) -> dict[str, Job]:
+    return {job.id: job for job in service.table.get_many(Job, [job_key(member.job_id) for member in members])}
+
+
+def is_wanted(job: Job | None, member: Member) -> bool:
+    """Whether the job still waits for this line."""
+    attempt = job and job.attempt(member.attempt)
+    return bool(job and attempt and attempt.ended_at is None and not job.status.is_final)
+
+
+def release(service: Service, batch: ProviderBatch, first: int, outcome_of: Callable[[Member], Outcome]) -> int:
+    """Settle some of the members that have no result, from position `first` on. Returns the position after them."""
+    members = {each.job_id: each for each in islice(members_of(service, batch, first), STEP_MEMBERS)}
+
+    def transition(job: Job) -> Job:
+        member = members[job.id]
+        attempt = job.attempt(member.attempt)
+        if not (attempt and attempt.is_uncertain):
+            return job
+        return settling(service, member.attempt, outcome_of(member))(job)
+
+    apply_to_all(service, list(jobs_of(service, list(members.values())).values()), transition)
+    return min(batch.lines, first + STEP_MEMBERS)

@@ -1,0 +1,42 @@
+"""Economy work on the simulator, under the moved clock."""
+
+from llmjobs.aws import layout
+from llmjobs.limits import MINUTE
+from llmjobs.provider_batches.model import ProviderBatch
+from tests.support.simulated import simulate
+
+PRICES = {"models": {"m": {"prices": {"input": 1000, "output": 2000}}}}
+PROTOCOLS = ("openai", "anthropic")
+
+
+def priced_simulator(world, protocol="openai", **main):
+    return simulate(world, protocol, PRICES | main, workers={"refill": False})
+
+
+def submit_all(world, count, stem="line", **fields):
+    return [world.submit(f"{stem} {number}", priority="economy", **fields) for number in range(count)]
+
+
+def wait(world, seconds):
+    """Sweeps are slow, and nothing that is tested here depends on them."""
+    world.run(seconds, sweep_every=max(seconds, 60 * MINUTE))
+
+
+def until_sent(world, simulator, batches=1):
+    for _ in range(200):
+        if simulator.counts.batches >= batches:
+            return
+        wait(world, 5)
+    raise AssertionError("no provider batch was made")
+
+
+def provider_batches(world):
+    return [ProviderBatch.from_item(item) for item in world.aws.items() if item.get("kind") == {"S": "provider_batch"}]
+
+
+def ways(job):
+    return [(attempt["via"], attempt["outcome"]) for attempt in job["attempts"]]
+
+
+def queued_messages(world):
+    return [message.body for message in world.aws.messages(layout.JOBS)]
