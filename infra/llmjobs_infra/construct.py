@@ -197,7 +197,7 @@ class LlmJobs(Construct):
             webhooks=queues[WEBHOOKS],
             email=self.config.stack.alarm_email,
         )
-        self.sweeper.function.add_environment("LLMJOBS_ALARM_TOPIC", self.alarms.topic.topic_arn)
+        self.sweeper.function.add_environment(layout.ALARM_TOPIC_VARIABLE, self.alarms.topic.topic_arn)
         self.dashboard = Dashboard(
             self, "Overview", api=api, queues=queues, handlers=self.handlers, alarms=list(self.alarms.by_name.values())
         )

@@ -1,5 +1,7 @@
 """The table and the bucket. Both outlive the stack, and their logical ids must never change."""
 
+from typing import cast
+
 from aws_cdk import Duration, RemovalPolicy
 from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk import aws_iam as iam
@@ -69,7 +71,7 @@ class Storage(Construct):
     def _adopted_bucket(self, name: str) -> s3.IBucket:
         bucket = s3.Bucket.from_bucket_name(self, "Bucket", name)
         # A retained bucket lost this with its stack. It has the logical id of a new bucket's, so either can follow.
-        s3.BucketPolicy(bucket, "Policy", bucket=bucket).document.add_statements(
+        s3.BucketPolicy(cast(Construct, bucket), "Policy", bucket=bucket).document.add_statements(
             iam.PolicyStatement(
                 effect=iam.Effect.DENY,
                 principals=[iam.AnyPrincipal()],
