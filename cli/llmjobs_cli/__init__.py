@@ -4,9 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from llmjobs_cli.client import ApiError, Client, InvalidWebhook, Unreachable, WaitTimedOut, verify_webhook
+    from llmjobs_cli.client import (
+        ApiError,
+        AsyncClient,
+        Client,
+        InvalidWebhook,
+        Unreachable,
+        WaitTimedOut,
+        verify_webhook,
+    )
 
-__all__ = ["ApiError", "Client", "InvalidWebhook", "Unreachable", "WaitTimedOut", "verify_webhook"]
+__all__ = ["ApiError", "AsyncClient", "Client", "InvalidWebhook", "Unreachable", "WaitTimedOut", "verify_webhook"]
 
 
 def __getattr__(name: str) -> object:

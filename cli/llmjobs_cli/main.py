@@ -1,8 +1,8 @@
 """The `llmjobs` command."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from typer import Exit, Typer
+from typer import Exit, Option, Typer
 from typer.core import TyperGroup
 
 from llmjobs_cli.commands import (
@@ -27,7 +27,7 @@ from llmjobs_cli.commands import (
     webhooks,
 )
 from llmjobs_cli.errors import CommandError
-from llmjobs_cli.terminal import note
+from llmjobs_cli.terminal import note, say
 
 
 class Commands(TyperGroup):
@@ -49,6 +49,24 @@ app = Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(f"llmjobs {version('llmjobs')}")
+        raise Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
 
 app.command()(demo.demo)
 app.command()(deploy.deploy)

@@ -44,6 +44,7 @@ class Script:
         http = httpx2.Client(transport=httpx2.MockTransport(self._answer))
         self.client = Client("https://service.test/v1/", "the-key", http=http)
         monkeypatch.setattr("llmjobs_cli.client.transport.sleep", self.pauses.append)
+        monkeypatch.setattr("llmjobs_cli.client.polling.sleep", self.pauses.append)
         monkeypatch.setattr("llmjobs_cli.client.Client", lambda: self.client)
 
     def __call__(self, *replies):
@@ -110,7 +111,7 @@ def test_the_url_may_be_copied_from_the_openai_sdk_or_the_browser(ending):
 
 
 def test_fields_from_a_newer_service_do_no_harm(script):
-    job = script(JOB | {"priority": 3, "usage": USAGE | {"audio_tokens": 1}}).jobs.get("job_1")
+    job = script(JOB | {"colour": 3, "usage": USAGE | {"audio_tokens": 1}}).jobs.get("job_1")
 
     assert (job.id, job.usage.incomplete) == ("job_1", False)
 

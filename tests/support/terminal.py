@@ -18,6 +18,7 @@ class Terminal:
         self.while_waiting = world.settle
         monkeypatch.setattr("llmjobs_cli.client.Client", self._client)
         monkeypatch.setattr("llmjobs_cli.client.transport.sleep", lambda seconds: None)
+        monkeypatch.setattr("llmjobs_cli.client.polling.sleep", lambda seconds: self.while_waiting())
         monkeypatch.setattr("llmjobs_cli.client.batches.sleep", lambda seconds: self.while_waiting())
 
     def __call__(self, *words, status=0):

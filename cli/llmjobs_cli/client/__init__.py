@@ -6,7 +6,9 @@ from typing import Self
 import httpx2
 
 from llmjobs_cli.client.audit_log import AuditLog
+from llmjobs_cli.client.awaitable import AsyncResource
 from llmjobs_cli.client.batches import Batches
+from llmjobs_cli.client.bridge import ThroughLoop
 from llmjobs_cli.client.bulk import Bulk
 from llmjobs_cli.client.dead_letters import DeadLetters
 from llmjobs_cli.client.erasures import Erasures
@@ -17,12 +19,21 @@ from llmjobs_cli.client.jobs import Jobs
 from llmjobs_cli.client.keys import Keys
 from llmjobs_cli.client.providers import Providers
 from llmjobs_cli.client.tenants import Tenants
-from llmjobs_cli.client.transport import Transport
+from llmjobs_cli.client.transport import Resource, Transport
 from llmjobs_cli.client.usage import Usage
 from llmjobs_cli.client.webhooks import Webhooks
 from llmjobs_cli.errors import ApiError, CommandError, InvalidWebhook, Unreachable, WaitTimedOut
 
-__all__ = ["ApiError", "Client", "InvalidWebhook", "Unreachable", "WaitTimedOut", "WebhookEvent", "verify_webhook"]
+__all__ = [
+    "ApiError",
+    "AsyncClient",
+    "Client",
+    "InvalidWebhook",
+    "Unreachable",
+    "WaitTimedOut",
+    "WebhookEvent",
+    "verify_webhook",
+]
 
 # Above the gateway's own 30 s, so that its answer arrives first.
 TIMEOUT = httpx2.Timeout(35, connect=10)
@@ -34,13 +45,11 @@ class Client:
     def __init__(
         self, url: str | None = None, api_key: str | None = None, *, retries: int = 4, http: httpx2.Client | None = None
     ) -> None:
-        address = _address(url or os.environ.get("LLMJOBS_URL", ""))
+        address = _address(url)
         key = (api_key or os.environ.get("LLMJOBS_API_KEY", "")).strip()
         if not key or not (key.isascii() and key.isprintable()):
             raise CommandError("Set LLMJOBS_API_KEY to an API key. `llmjobs dev` and `make deploy` print one.")
-        # A proxy could not reach a service on this computer, and would see the key.
-        is_local = address.host in ("127.0.0.1", "localhost", "::1")
-        self._http = http or httpx2.Client(timeout=TIMEOUT, trust_env=not is_local)
+        self._http = http or httpx2.Client(timeout=TIMEOUT, trust_env=_may_use_proxy(address))
         # People copy it from the OpenAI SDK's base_url, or from the browser.
         self.url = str(address).rstrip("/").removesuffix("/v1").removesuffix("/console")
         self.transport = transport = Transport(self._http, self.url, key, retries)
@@ -68,9 +77,48 @@ class Client:
         self.close()
 
 
-def _address(url: str) -> httpx2.URL:
+class AsyncClient:
+    """`Client` for asyncio, with the same resources and methods: await them, or use `async for` where they iterate."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        retries: int = 4,
+        http: httpx2.AsyncClient | None = None,
+    ) -> None:
+        self._http = http or httpx2.AsyncClient(timeout=TIMEOUT, trust_env=_may_use_proxy(_address(url)))
+        bridged = httpx2.Client(
+            transport=ThroughLoop(self._http), timeout=self._http.timeout, headers=self._http.headers
+        )
+        client = Client(url, api_key, retries=retries, http=bridged)
+        self.url = client.url
+        vars(self).update(
+            {name: AsyncResource(each) for name, each in vars(client).items() if isinstance(each, Resource)}
+        )
+
+    def __getattr__(self, name: str) -> AsyncResource:
+        raise AttributeError(f"AsyncClient has no resource {name}.")
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+def _may_use_proxy(address: httpx2.URL) -> bool:
+    """A proxy could not reach a service on this computer, and would see the key."""
+    return address.host not in ("127.0.0.1", "localhost", "::1")
+
+
+def _address(url: str | None) -> httpx2.URL:
     try:
-        address = httpx2.URL(url.strip())
+        address = httpx2.URL((url or os.environ.get("LLMJOBS_URL", "")).strip())
         if address.scheme in ("http", "https") and address.host:
             return address.copy_with(query=None, fragment=None)
     except httpx2.InvalidURL:

@@ -5,14 +5,15 @@ import math
 import uuid
 from collections import deque
 from collections.abc import Iterator
-from time import monotonic, sleep
+from time import monotonic
 from typing import TypedDict, Unpack
 
 from llmjobs.batches.schemas import BatchStatus, BatchView, ListedResult
 from llmjobs.erasure.schemas import Erasing, ErasureView
 from llmjobs.jobs.schemas import Endpoint
 from llmjobs.protocols import CHAT
-from llmjobs.shapes import Page
+from llmjobs.shapes import Page, Priority
+from llmjobs_cli.client.bridge import sleep
 from llmjobs_cli.client.transport import Resource, given, segment
 from llmjobs_cli.errors import WaitTimedOut
 
@@ -23,6 +24,8 @@ class BatchOptions(TypedDict, total=False):
     completion_window: str | None
     metadata: dict[str, str] | None
     output_expires_after: dict[str, int] | None
+    reference: str | None
+    priority: Priority | None
     webhook_url: str | None
     fallback_models: list[str] | None
     timeout_seconds: int | None
@@ -86,10 +89,17 @@ class Batches(Resource):
         return self._transport.call(Erasing, "DELETE", _path(batch_id), repeatable=True).erasure
 
     def list(
-        self, *, status: BatchStatus | str | None = None, tenant: str | None = None, limit: int | None = None
+        self,
+        *,
+        status: BatchStatus | str | None = None,
+        reference: str | None = None,
+        tenant: str | None = None,
+        limit: int | None = None,
     ) -> Iterator[BatchView]:
         """Newest first. Pages are fetched as they are needed."""
-        return self._transport.pages(Page[BatchView], "/v1/batches", given(status=status, tenant=tenant), limit)
+        return self._transport.pages(
+            Page[BatchView], "/v1/batches", given(status=status, reference=reference, tenant=tenant), limit
+        )
 
 
 def _path(batch_id: str) -> str:

@@ -3,9 +3,10 @@
 import math
 from collections import deque
 from collections.abc import Iterator
-from time import monotonic, sleep
+from time import monotonic
 
 from llmjobs.erasure.schemas import ErasureView
+from llmjobs_cli.client.bridge import sleep
 from llmjobs_cli.client.transport import Resource, segment
 from llmjobs_cli.errors import WaitTimedOut
 

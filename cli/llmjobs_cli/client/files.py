@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from time import monotonic, sleep
+from time import monotonic
 from typing import BinaryIO
 
 from llmjobs import limits
@@ -15,6 +15,7 @@ from llmjobs.files.schemas import FileText, FileView, Purpose, UploadLink, Uploa
 from llmjobs.ids import digest
 from llmjobs.jsontext import repair
 from llmjobs.shapes import Deleted, Page
+from llmjobs_cli.client.bridge import sleep
 from llmjobs_cli.client.transport import Resource, given, segment
 from llmjobs_cli.errors import CommandError
 

@@ -1,21 +1,19 @@
 """`client.jobs`"""
 
 import json
-import math
 import os
-import time
 import uuid
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypedDict, Unpack
 
 from llmjobs.jobs.schemas import ChunkPage, Endpoint, JobView, Status
-from llmjobs.limits import REQUEST_BYTES, WAIT_SECONDS
+from llmjobs.limits import REQUEST_BYTES
 from llmjobs.protocols import read_answer
-from llmjobs.shapes import Deleted, Page
+from llmjobs.shapes import Deleted, Page, Priority
 from llmjobs_cli.client.files import Files, Source
 from llmjobs_cli.client.payloads import payload_file, with_documents
+from llmjobs_cli.client.polling import Wait, pause_for_end, pause_for_text
 from llmjobs_cli.client.transport import Resource, encoded, given, segment
-from llmjobs_cli.errors import WaitTimedOut
 
 
 class Submission(TypedDict, total=False):
@@ -29,6 +27,8 @@ class Submission(TypedDict, total=False):
     webhook_url: str | None
     idempotency_key: str | None
     metadata: dict[str, Any] | None
+    reference: str | None
+    priority: Priority | None
     stream: bool | None
     streaming_webhook: bool | None
     fallback_models: list[str] | None
@@ -41,6 +41,7 @@ class JobFilter(TypedDict, total=False):
     status: Status | str | None
     tenant: str | None
     batch_id: str | None
+    reference: str | None
     created_after: int | None
     created_before: int | None
     model: str | None
@@ -80,23 +81,25 @@ class Jobs(Resource):
 
     def wait(self, job_id: str, *, timeout: float | None = None) -> JobView:
         """The job once it has ended, in whichever way. Raises WaitTimedOut after `timeout` seconds."""
-        for seconds in _waits(timeout):
-            if (job := self.get(job_id, wait=seconds)).status.is_final:
-                return job
-        raise WaitTimedOut(job_id)
+        wait = Wait(job_id, timeout)
+        while not (job := self.get(job_id)).status.is_final:
+            wait.pause(pause_for_end(wait.seconds))
+        return job
 
     def stream(self, job_id: str, *, timeout: float | None = None) -> Iterator[Text]:
         """The answer's text as it comes, until the job ends. Only the job's status says whether the text is whole."""
-        after = 0
-        for seconds in _waits(timeout):
-            query = {"after": after, "wait": seconds}
-            page = self._transport.call(ChunkPage, "GET", f"{job_path(job_id)}/stream", query=query)
+        wait, after, text_at = Wait(job_id, timeout), 0, 0.0
+        while True:
+            page = self._transport.call(ChunkPage, "GET", f"{job_path(job_id)}/stream", query={"after": after})
             if page.data or page.reset:
                 yield Text("".join(chunk.text for chunk in page.data), page.reset)
             if page.done:
                 return
             after = page.data[-1].sequence if page.data else 0 if page.reset else after
-        raise WaitTimedOut(job_id)
+            text_at = wait.seconds if page.data else text_at
+            # The rest of a finished answer is there already.
+            if not page.status.is_final:
+                wait.pause(pause_for_text(wait.seconds - text_at))
 
     def request(self, job_id: str) -> dict[str, Any]:
         """The payload that the job was submitted with."""
@@ -127,12 +130,3 @@ class Jobs(Resource):
 
 def job_path(job_id: str) -> str:
     return f"/v1/jobs/{segment(job_id)}"
-
-
-def _waits(timeout: float | None) -> Iterator[int]:
-    """The length of each long poll, until the time is up; there is always one."""
-    deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-    while True:
-        yield math.ceil(max(0, min(WAIT_SECONDS, deadline - time.monotonic())))
-        if time.monotonic() >= deadline:
-            return

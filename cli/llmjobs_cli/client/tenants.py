@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TypedDict, Unpack
 
 from llmjobs.erasure.schemas import Erasing, ErasureView
-from llmjobs.shapes import Page
+from llmjobs.shapes import Page, Priority
 from llmjobs.tenants.schemas import TenantView
 from llmjobs_cli.client.transport import Resource, segment
 
@@ -17,6 +17,7 @@ class Settings(TypedDict, total=False):
     max_in_flight: int | None
     monthly_budget_usd: float | None
     retention_days: int | None
+    default_priority: Priority
 
 
 class Tenants(Resource):

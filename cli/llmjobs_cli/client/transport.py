@@ -5,7 +5,6 @@ import random
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
-from time import sleep
 from typing import Any, BinaryIO, TypeVar
 from urllib.parse import quote
 
@@ -14,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from llmjobs.limits import MB, PAGE_ITEMS
 from llmjobs.shapes import Page
+from llmjobs_cli.client.bridge import sleep
 from llmjobs_cli.errors import ApiError, CommandError, Unreachable
 
 Model = TypeVar("Model", bound=BaseModel)

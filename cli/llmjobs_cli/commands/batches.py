@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Exit, Option
 
 from llmjobs_cli.commands import erasures
-from llmjobs_cli.commands.options import AsJson, Limit, TenantOption, connect, group
+from llmjobs_cli.commands.options import (
+    AsJson,
+    Limit,
+    PriorityOption,
+    ReferenceOption,
+    TenantOption,
+    WithReference,
+    connect,
+    group,
+)
 from llmjobs_cli.commands.waiting import waiting_for
 from llmjobs_cli.errors import ExitCode
 from llmjobs_cli.terminal import moment, note, say, say_json, say_records
@@ -28,6 +37,8 @@ Status = Literal["validating", "failed", "in_progress", "finalizing", "completed
 @app.command()
 def create(
     file: Annotated[Path, Argument(help="JSON Lines, in OpenAI's batch format.")],
+    priority: PriorityOption = None,
+    reference: ReferenceOption = None,
     window: Window = None,
     call_timeout: CallTimeout = None,
     max_cost: MaxCost = None,
@@ -43,6 +54,8 @@ def create(
         batch = client.batches.create(
             client.files.upload(file, purpose="batch").id,
             endpoint=endpoint,
+            priority=priority,
+            reference=reference,
             completion_window=window,
             max_cost_usd=max_cost,
             timeout_seconds=call_timeout,
@@ -64,13 +77,16 @@ def get(batch_id: BatchId, wait: Wait = False, as_json: AsJson = False) -> None:
 @app.command("list")
 def list_batches(
     status: Annotated[Status | None, Option()] = None,
+    reference: WithReference = None,
     tenant: TenantOption = None,
     limit: Limit = 20,
     as_json: AsJson = False,
 ) -> None:
     """List batches, newest first."""
     with connect() as client:
-        say_records(client.batches.list(status=status, tenant=tenant, limit=limit or None), as_json, _row)
+        say_records(
+            client.batches.list(status=status, reference=reference, tenant=tenant, limit=limit or None), as_json, _row
+        )
 
 
 @app.command()

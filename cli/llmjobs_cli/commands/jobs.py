@@ -5,7 +5,17 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Exit, Option
 
-from llmjobs_cli.commands.options import AsJson, BatchOption, JobId, Limit, Since, TenantOption, Until, connect
+from llmjobs_cli.commands.options import (
+    AsJson,
+    BatchOption,
+    JobId,
+    Limit,
+    Since,
+    TenantOption,
+    Until,
+    WithReference,
+    connect,
+)
 from llmjobs_cli.commands.waiting import waiting_for
 from llmjobs_cli.errors import ExitCode
 from llmjobs_cli.terminal import moment, note, say, say_json, say_records
@@ -37,6 +47,7 @@ def list_jobs(
     error_code: Annotated[str | None, Option(help="Only jobs that failed with this code.")] = None,
     custom_id: Annotated[str | None, Option(help="Only the lines of batches that have this custom_id.")] = None,
     batch: BatchOption = None,
+    reference: WithReference = None,
     tenant: TenantOption = None,
     since: Since = None,
     until: Until = None,
@@ -51,6 +62,7 @@ def list_jobs(
             error_code=error_code,
             custom_id=custom_id,
             batch_id=batch,
+            reference=reference,
             tenant=tenant,
             created_after=since,
             created_before=until,

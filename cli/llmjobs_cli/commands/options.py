@@ -1,7 +1,7 @@
 """What the commands that talk to a service share."""
 
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, BadParameter, Option, Typer
 
@@ -12,6 +12,12 @@ JobId = Annotated[str, Argument(help="The job's id.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, one object a line.")]
 TenantOption = Annotated[str | None, Option("--tenant", help="Another tenant than the key's own; needs an admin key.")]
 BatchOption = Annotated[str | None, Option("--batch", metavar="ID", help="Only the jobs of this batch's lines.")]
+PriorityOption = Annotated[
+    Literal["urgent", "normal", "economy"] | None,
+    Option("--priority", help="Urgent goes first; economy may take hours and cost less. By default, the tenant's."),
+]
+ReferenceOption = Annotated[str | None, Option("--reference", help="Your own id, to find it by later.")]
+WithReference = Annotated[str | None, Option("--reference", help="Only those that were given this id of yours.")]
 Limit = Annotated[int, Option(min=0, help="Show at most this many; 0 shows all.")]
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}

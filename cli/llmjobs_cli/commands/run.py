@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from llmjobs_cli.commands.batches import CallTimeout, Window
-from llmjobs_cli.commands.options import connect
+from llmjobs_cli.commands.options import PriorityOption, ReferenceOption, connect
 from llmjobs_cli.commands.submit import read_text
 from llmjobs_cli.errors import CommandError, ExitCode
 from llmjobs_cli.terminal import note, say
@@ -38,6 +38,8 @@ def run(
     max_cost: Annotated[
         float | None, Option(metavar="USD", help="Stop once the rows have cost this much, earlier commands' included.")
     ] = None,
+    priority: PriorityOption = None,
+    reference: ReferenceOption = None,
     window: Window = None,
     call_timeout: CallTimeout = None,
 ) -> None:
@@ -72,7 +74,13 @@ def run(
                 client,
                 journal,
                 inputs,
-                {"completion_window": window, "timeout_seconds": call_timeout, "max_cost_usd": max_cost},
+                {
+                    "priority": priority,
+                    "reference": reference,
+                    "completion_window": window,
+                    "timeout_seconds": call_timeout,
+                    "max_cost_usd": max_cost,
+                },
             )
             if estimate:
                 say(describe(work.estimate(retry_failed=retry_failed, fresh=fresh, output_tokens=output_tokens)))

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from llmjobs.protocols import Endpoint
 from llmjobs_cli.commands.jobs import Stream, Timeout, Wait, follow, show_job
-from llmjobs_cli.commands.options import AsJson, connect
+from llmjobs_cli.commands.options import AsJson, PriorityOption, ReferenceOption, connect
 from llmjobs_cli.errors import CommandError
 from llmjobs_cli.terminal import note, say
 
@@ -32,6 +32,8 @@ def submit(
     wait: Wait = False,
     stream: Stream = False,
     timeout: Timeout = None,
+    priority: PriorityOption = None,
+    reference: ReferenceOption = None,
     webhook_url: Annotated[str | None, Option(help="Gets a signed event when the job ends.")] = None,
     idempotency_key: Annotated[str | None, Option(help="Submitting again with it gives the same job.")] = None,
     metadata: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Kept with the job. Repeatable.")] = None,
@@ -54,6 +56,8 @@ def submit(
             attach=attach or (),
             endpoint=endpoint,
             stream=stream,
+            priority=priority,
+            reference=reference,
             webhook_url=webhook_url,
             idempotency_key=idempotency_key,
             metadata=dict(map(_pair, metadata or ())),

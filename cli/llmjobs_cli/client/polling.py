@@ -1,0 +1,33 @@
+"""Waiting by asking again. A sleeping client costs nothing, whereas a held request keeps a function running."""
+
+import math
+from time import monotonic
+
+from llmjobs_cli.client.bridge import sleep
+from llmjobs_cli.errors import WaitTimedOut
+
+
+def pause_for_end(waited: float) -> float:
+    """About ten looks in the first 20 s. A look costs as much as a quarter of a second held."""
+    return min(30, max(0.4, min(waited / 2, 4), waited / 10))
+
+
+def pause_for_text(quiet: float) -> float:
+    """`quiet` is the time since text last came. A worker writes what it has about three times a second."""
+    return min(max(0.4, quiet / 4), pause_for_end(quiet))
+
+
+class Wait:
+    def __init__(self, work_id: str, timeout: float | None) -> None:
+        self._work_id, self._started = work_id, monotonic()
+        self._timeout = math.inf if timeout is None else timeout
+
+    @property
+    def seconds(self) -> float:
+        return monotonic() - self._started
+
+    def pause(self, seconds: float) -> None:
+        """Raises WaitTimedOut once the time is up, which leaves one last look at that moment."""
+        if (left := self._timeout - self.seconds) <= 0:
+            raise WaitTimedOut(self._work_id)
+        sleep(min(left, seconds))
