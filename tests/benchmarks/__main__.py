@@ -8,7 +8,7 @@ import signal
 import sys
 import time
 
-from tests.benchmarks import aws_usage, caps, cold_start, cost, report, speed, trouble
+from tests.benchmarks import aws_usage, caps, cold_start, cost, report, speed, trouble, waiting
 from tests.benchmarks.systems import Celery, Llmjobs, TunedCelery
 
 SYSTEMS = {"llmjobs": Llmjobs, "celery": Celery, "tuned": TunedCelery}
@@ -17,6 +17,7 @@ PARTS = {
     for part in (
         *(speed.latency, speed.throughput, speed.streams, speed.memory),
         *(cold_start.cold_start, aws_usage.requests, aws_usage.stored, aws_usage.sweeper, cost.cost, caps.caps),
+        *(waiting.ordinary, waiting.waiting_cost),
         *(trouble.limit_configured, trouble.limit_learned, trouble.limit_guessed),
         *(trouble.tokens_configured, trouble.tokens_learned, trouble.urgent),
         *(trouble.outage, trouble.kill, trouble.dead_receiver),

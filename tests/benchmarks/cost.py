@@ -9,6 +9,7 @@ from itertools import count
 from llmjobs import limits
 from llmjobs.aws import layout
 from llmjobs.config import Stack, Workers
+from llmjobs.held import WAITER_MEMORY_MB
 from llmjobs.upkeep.scaler import Load, ceilings
 from tests.benchmarks.aws_usage import MB_PER_CORE, cpu_to_count_a_job
 from tests.benchmarks.meter import INDEX_UNITS, READ_UNITS, STORED_BYTES, WRITE_UNITS, by_name, requests_in
@@ -34,15 +35,16 @@ STANDING = 15 * 0.30 + 11 * 0.10 + 0.40 + 3 * 0.26 + 0.10
 # What the emulator cannot show: the time that AWS takes to answer, and Lambda's own log lines for an invocation.
 REQUEST_SECONDS = 0.010
 INVOCATION_LOG_BYTES, LINE_LOG_BYTES = 400, 26
-_API_GB = Stack().api_memory_mb / 1024
+# What making the job and reading its answer take beyond the time measured, on a seventh of a core.
+HELD_OVERHEAD_SECONDS = 0.2
 
 
 def cost(_):
     """Modelled dollars per million small jobs with 20 s calls, each submitted and then fetched once."""
     [sweeper_cpu] = in_own_processes(cpu_to_count_a_job, [1000])
     rates = [0.05, 0.5, 5, 50]
-    minutes = in_own_processes(_steady_minute, [min(rate, _FASTEST_RUN) for rate in rates])
-    bills = [_bill(rate, counts, sweeper_cpu) for rate, counts in zip(rates, minutes, strict=True)]
+    minutes = in_own_processes(steady_minute, [min(rate, _FASTEST_RUN) for rate in rates])
+    bills = [bill_for(rate, counts, sweeper_cpu) for rate, counts in zip(rates, minutes, strict=True)]
 
     def row(what, figures):
         show(what, "".join(f"{figure:9.2f}" for figure in figures))
@@ -63,9 +65,12 @@ def cost(_):
     at_least("  times fewer than one call an invocation at 256 MB", CALL_SECONDS * 0.25 / ours, 5)
 
 
-def _steady_minute(rate):
-    """The counts of one minute of evenly spaced jobs, with its sweep, under the ceiling that the scaler would set."""
-    with Metered() as stack, ThreadPoolExecutor(8) as clients:
+def steady_minute(rate, way=None):
+    """The counts of one minute of evenly spaced jobs, with its sweep, under the ceiling that the scaler would set.
+
+    `way` makes one job and gets its answer. Without it, each job is submitted, and fetched once it has ended.
+    """
+    with Metered() as stack, ThreadPoolExecutor(64 if way else 8) as clients:
         ceiling = ceilings(stack.config, 1000, {layout.JOBS: Load(running=round(rate * CALL_SECONDS))}).workers
         stack.provider.script(latency=CALL_SECONDS)
         stack.serve("worker", layout.JOBS, ceiling)
@@ -77,6 +82,9 @@ def _steady_minute(rate):
                 time.sleep(max(0, started + number / rate - time.monotonic()))
                 if len(sweeps) == 2:
                     return
+                if way:
+                    asked.append(clients.submit(way, stack, question(number)))
+                    continue
                 asked.append(clients.submit(stack.request, "POST", "/v1/jobs", {"payload": question(number)}))
                 for job_id in stack.completed[fetched:]:
                     asked.append(clients.submit(stack.request, "GET", f"/v1/jobs/{job_id}"))
@@ -96,17 +104,26 @@ def _steady_minute(rate):
         counts += Counter({key: amount for key, amount in stack.take().items() if key[0] == "sweeper"})
         assert not by_name(counts)["errors"]
         # A submit and a fetch for each job.
-        assert abs(counts["api", "invocations"] / (2 * 60 * rate) - 1) < 0.04, "this machine fell behind"
+        requests = counts["api", "invocations"] + counts["waiter", "invocations"]
+        assert way or abs(requests / (2 * 60 * rate) - 1) < 0.04, "this machine fell behind"
         return counts
 
 
-def _bill(rate, counts, sweeper_cpu):
+def bill_for(rate, counts, sweeper_cpu):
     totals, jobs = by_name(counts), min(rate, _FASTEST_RUN) * 60
 
     def requests_of(function):
         return sum(amount for (whose, name), amount in counts.items() if whose == function and "." in name)
 
-    api_seconds = counts["api", "cpu seconds"] / (_API_GB * 1024 / MB_PER_CORE) + requests_of("api") * REQUEST_SECONDS
+    def gb_seconds(function, megabytes):
+        seconds = counts[function, "cpu seconds"] * MB_PER_CORE / megabytes + requests_of(function) * REQUEST_SECONDS
+        return seconds * megabytes / 1024
+
+    # A held request's reads and their CPU time pass while it waits anyway.
+    held_seconds = counts["held", "seconds"] + counts["held", "invocations"] * HELD_OVERHEAD_SECONDS
+    api_gb_seconds = gb_seconds("api", Stack().api_memory_mb) + gb_seconds("waiter", WAITER_MEMORY_MB)
+    api_gb_seconds += held_seconds * WAITER_MEMORY_MB / 1024
+    gateway_requests = sum(counts[function, "invocations"] for function in ("api", "waiter", "held"))
     sweeper_seconds = (
         jobs * sweeper_cpu * MB_PER_CORE / Stack().sweeper_memory_mb + requests_of("sweeper") * REQUEST_SECONDS
     )
@@ -115,8 +132,7 @@ def _bill(rate, counts, sweeper_cpu):
     dollars = {
         "worker": counts["worker", "seconds"] * Workers().memory_mb / 1024 * GB_SECOND
         + counts["worker", "invocations"] * INVOCATION,
-        "gateway and api": counts["api", "invocations"] * (GATEWAY_REQUEST + INVOCATION)
-        + api_seconds * _API_GB * GB_SECOND,
+        "gateway and api": gateway_requests * (GATEWAY_REQUEST + INVOCATION) + api_gb_seconds * GB_SECOND,
         "sweeper": sweeper_seconds * Stack().sweeper_memory_mb / 1024 * GB_SECOND + INVOCATION,
         "DynamoDB writes": (totals[WRITE_UNITS] + totals[INDEX_UNITS]) * WRITE_UNIT,
         "DynamoDB reads": totals[READ_UNITS] * READ_UNIT,

@@ -5,10 +5,12 @@ Unlike in `llmjobs dev`, each concurrent invocation has caches of its own, as on
 
 import json
 import os
+import re
 import sys
 import threading
 import time
 from base64 import b64decode
+from collections import defaultdict
 from contextlib import ExitStack, suppress
 from contextvars import ContextVar
 from functools import partial
@@ -18,12 +20,14 @@ from tempfile import TemporaryDirectory
 from uuid import uuid4
 
 import botocore.session
+import httpx2
 from botocore.exceptions import BotoCoreError
 
 from llmjobs import telemetry
 from llmjobs.aws import layout
 from llmjobs.config import Config
 from llmjobs.handlers import api, sweeper, webhook, worker
+from llmjobs.protocols.registry import FORMATS
 from llmjobs.service import Service
 from llmjobs_cli.local import environment, loopback
 from llmjobs_cli.local.children import Child
@@ -31,9 +35,12 @@ from llmjobs_cli.local.event_source import Capacity, EventSource
 from tests.benchmarks.meter import Meter
 from tests.benchmarks.surroundings import Receiver, scripted_provider
 
-_KEY = "llmj_benchmark"
+KEY = "llmj_benchmark"
 _FUNCTIONS = {
     "api": (api, layout.API_TIMEOUT),
+    # One function, counted apart by whether the request is held.
+    "waiter": (api, layout.API_TIMEOUT),
+    "held": (api, layout.API_TIMEOUT),
     "worker": (worker, layout.WORKER_TIMEOUT),
     "webhook": (webhook, layout.WEBHOOK_TIMEOUT),
     "sweeper": (sweeper, layout.SWEEPER_TIMEOUT),
@@ -47,6 +54,7 @@ class Metered:
     def __init__(self):
         self.meter, self.completed = Meter(), []
         self._running = {}
+        self._idle_waiters = defaultdict(list)
         self._lock = threading.Lock()
         self._loader = botocore.session.get_session().get_component("data_loader")
 
@@ -94,12 +102,30 @@ class Metered:
             threading.Thread(target=poll, args=[source], daemon=True).start()
 
     def request(self, method, path, body=None, query=""):
-        event = api_event(method, path, body, query)
+        return self._respond(api_event(method, path, body, query)).json()
+
+    def http(self):
+        """For a client library."""
+
+        def send(request):
+            event = api_event(request.method, request.url.path, query=request.url.query.decode())
+            return self._respond(event | {"headers": dict(request.headers), "body": request.read().decode()})
+
+        return httpx2.Client(transport=httpx2.MockTransport(send))
+
+    def _respond(self, event):
+        function = _function_for(event["requestContext"]["http"]["method"], event["rawPath"])
+        idle = self._idle_waiters[function]
+        with self._lock:
+            service = self._api if function == "api" else idle.pop() if idle else None
+        service = service or self.service(function)
         started = time.thread_time()
-        reply = self._invoke("api", self._api, event)
-        self.meter.add("api", "cpu seconds", time.thread_time() - started)
-        assert reply["statusCode"] < 300, b64decode(reply["body"])
-        return json.loads(b64decode(reply["body"]))
+        reply = self._invoke(function, service, event)
+        self.meter.add(function, "cpu seconds", time.thread_time() - started)
+        if function != "api":
+            idle.append(service)
+        assert reply["statusCode"] < 400, b64decode(reply["body"])
+        return httpx2.Response(reply["statusCode"], headers=reply["headers"], content=b64decode(reply["body"]))
 
     def sweep(self):
         self._invoke("sweeper", self._sweeper, {})
@@ -140,11 +166,18 @@ class Metered:
         pass
 
 
+def _function_for(method, path):
+    """As the gateway routes it."""
+    if path in FORMATS or re.fullmatch(r"/v1/calls/\w+", path):
+        return "held"
+    return "waiter" if method == "GET" and re.fullmatch(r"/v1/jobs/\w+", path) else "api"
+
+
 def api_event(method, path, body=None, query=""):
     return {
         "rawPath": path,
         "rawQueryString": query,
-        "headers": {"authorization": f"Bearer {_KEY}"},
+        "headers": {"authorization": f"Bearer {KEY}"},
         "requestContext": {"http": {"method": method}},
         "body": body and json.dumps(body),
     }
@@ -159,7 +192,7 @@ def start_emulator(cleanup, folder, config):
     own = environment.emulator_variables(variables, listener.getsockname()[1], folder / "aws")
     for child in (
         Child("emulator", own, log, {"listener": listener.fileno()}, [listener.fileno()]),
-        Child("prepare", variables, log, {"api_key": _KEY, "provider_keys": dict.fromkeys(config.providers, "none")}),
+        Child("prepare", variables, log, {"api_key": KEY, "provider_keys": dict.fromkeys(config.providers, "none")}),
     ):
         child.start()
         cleanup.callback(child.kill)
