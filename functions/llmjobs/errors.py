@@ -49,3 +49,11 @@ class CapReached(RequestError):
     status = 429
     type = "rate_limit_error"
     default_code = "cap_reached"
+
+
+class TooManyWaiting(CapReached):
+    default_code = "too_many_waiting"
+
+    def __init__(self, job_id: str | None = None) -> None:
+        advice = f"Try again, or get the answer from /v1/jobs/{job_id}" if job_id else "No job was made. Try again"
+        super().__init__(f"Too many requests are waiting for their answers. {advice}.")

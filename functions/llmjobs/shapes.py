@@ -14,6 +14,9 @@ Identifier = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,100}$")]
 TenantName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
 ModelName = Annotated[str, Field(min_length=1, max_length=limits.MODEL_CHARS, pattern=r"^[^\x00-\x1f\x7f]+$")]
 Url = Annotated[str, Field(min_length=1, max_length=limits.URL_CHARS)]
+Reference = Annotated[
+    str, Field(min_length=1, max_length=limits.REFERENCE_CHARS, description="Your own id. It need not be unique.")
+]
 Priority = Literal["urgent", "normal", "economy"]
 Timestamp = Annotated[int, Field(ge=0, lt=2**35)]
 MaxCost = Annotated[float, Field(gt=0, le=10**9)]

@@ -21,6 +21,7 @@ from llmjobs import limits
 from llmjobs.aws import layout
 from llmjobs.aws.layout import JOBS, LONG_JOBS, SOLO_JOBS, WEBHOOKS
 from llmjobs.config import Config
+from llmjobs.held import WAITER_MEMORY_MB
 from llmjobs.upkeep.scaler import SOLO_CONCURRENCY, WEBHOOK_CONCURRENCY
 from llmjobs_infra import grants, outputs
 from llmjobs_infra.alarms import Alarms
@@ -86,7 +87,9 @@ class LlmJobs(Construct):
         self.queues = Queues(self, "Queues", key=key)
         self.secrets = self._provider_secrets()
         self._add_functions(code or self._bundle())
-        self.gateway = Gateway(self, "Gateway", function=self.api.function, settings=config.stack)
+        self.gateway = Gateway(
+            self, "Gateway", function=self.api.function, waiter=self.waiter.function, settings=config.stack
+        )
         self._add_monitoring()
         grants.grant_all(self)
         self._add_outputs("" if name == WHOLE_STACK else outputs.PREFIX)
@@ -153,6 +156,7 @@ class LlmJobs(Construct):
             surroundings=self.surroundings,
         )
         self.api = handler("api", memory_mb=config.stack.api_memory_mb, timeout_seconds=layout.API_TIMEOUT)
+        self.waiter = handler("waiter", memory_mb=WAITER_MEMORY_MB, timeout_seconds=layout.API_TIMEOUT)
         self.worker = handler("worker", memory_mb=config.workers.memory_mb, timeout_seconds=layout.WORKER_TIMEOUT)
         self.long_worker = handler(
             "long_worker", memory_mb=config.workers.memory_mb, timeout_seconds=layout.WORKER_TIMEOUT
@@ -164,7 +168,7 @@ class LlmJobs(Construct):
         )
         self.scaler = handler("scaler", memory_mb=256, timeout_seconds=30)
         self.workers = [self.worker, self.long_worker]
-        self.handlers = [self.api, *self.workers, self.webhook, self.sweeper, self.scaler]
+        self.handlers = [self.api, self.waiter, *self.workers, self.webhook, self.sweeper, self.scaler]
 
         for feeds_itself in (*self.workers, self.webhook):
             feeds_itself.allow_loops(regions.detects_loops)

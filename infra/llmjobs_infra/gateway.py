@@ -1,6 +1,7 @@
-"""The HTTP API. Routing and keys are the api function's work."""
+"""The HTTP API. Keys, and routing beyond the choice of a function, are the functions' work."""
 
 import json
+from typing import get_args
 
 from aws_cdk import Stack
 from aws_cdk import aws_apigatewayv2 as http
@@ -10,6 +11,7 @@ from aws_cdk.aws_apigatewayv2_integrations import HttpLambdaIntegration
 from constructs import Construct
 
 from llmjobs.config import Stack as StackSettings
+from llmjobs.protocols import Endpoint
 from llmjobs_infra.function import log_group
 
 # The only record of requests that the gateway refused itself.
@@ -21,10 +23,23 @@ _ACCESS_LOG = {
     "milliseconds": "$context.responseLatency",
     "error": "$context.error.responseType",
 }
+# Requests that mostly wait, and so go to the function with little memory. The api function could serve them too.
+WAITING_ROUTES = {
+    http.HttpMethod.POST: get_args(Endpoint),
+    http.HttpMethod.GET: ("/v1/calls/{job_id}", "/v1/jobs/{job_id}"),
+}
 
 
 class Gateway(Construct):
-    def __init__(self, scope: Construct, name: str, *, function: lambda_.IFunction, settings: StackSettings) -> None:
+    def __init__(
+        self,
+        scope: Construct,
+        name: str,
+        *,
+        function: lambda_.IFunction,
+        waiter: lambda_.IFunction,
+        settings: StackSettings,
+    ) -> None:
         super().__init__(scope, name)
         stack, self.domain = Stack.of(self).stack_name, None
         if domain := settings.domain:
@@ -39,6 +54,10 @@ class Gateway(Construct):
                 "Function", function, payload_format_version=http.PayloadFormatVersion.VERSION_2_0
             ),
         )
+        waiting = HttpLambdaIntegration("Waiter", waiter, payload_format_version=http.PayloadFormatVersion.VERSION_2_0)
+        for method, paths in WAITING_ROUTES.items():
+            for path in paths:
+                self.api.add_routes(path=path, methods=[method], integration=waiting)
         stage = http.HttpStage(
             self,
             "Stage",

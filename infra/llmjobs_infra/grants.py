@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from aws_cdk import Stack
 
+from llmjobs import held
 from llmjobs.aws import layout
 from llmjobs.aws.layout import DEAD_JOBS, DEAD_WEBHOOKS, JOBS, LONG_JOBS, SOLO_JOBS, WEBHOOKS
 from llmjobs.upkeep.scaler import SCALED_QUEUES
@@ -35,7 +36,7 @@ def _storage(service: "LlmJobs") -> None:
     indexes = [f"{table}/index/{index.name}" for index in layout.INDEXES]
     objects = [bucket.arn_for_objects(f"{prefix}*") for prefix in service.storage.prefixes]
 
-    for handler in (service.api, *service.workers, service.sweeper):
+    for handler in (service.api, service.waiter, *service.workers, service.sweeper):
         handler.allow("dynamodb", READ_ROWS + WRITE_ROWS, [table])
         handler.allow("dynamodb", ["Query"], indexes)
         # Without this, S3 answers 403 for a missing object instead of 404.
@@ -43,7 +44,7 @@ def _storage(service: "LlmJobs") -> None:
     # An answer that is small enough for an event is in a row, so this function needs nothing from the bucket.
     service.webhook.allow("dynamodb", ["GetItem", "Query", "PutItem"], [table])
 
-    for handler in (service.api, *service.workers):
+    for handler in (service.api, service.waiter, *service.workers):
         handler.allow("s3", ["GetObject", *WRITE_OBJECTS], objects)
     service.sweeper.allow("s3", ["GetObject", "DeleteObject"], objects)
     # An answer recovered from an earlier run is written again, so that it lasts as long as its job.
@@ -52,7 +53,7 @@ def _storage(service: "LlmJobs") -> None:
 
 def _queues(service: "LlmJobs") -> None:
     arns = service.queues.arns
-    for handler in (service.api, *service.workers, service.sweeper):
+    for handler in (service.api, service.waiter, *service.workers, service.sweeper):
         handler.allow("sqs", ["SendMessage"], arns(*layout.LIVE_QUEUES))
     service.sweeper.allow("sqs", ["GetQueueAttributes"], arns(*layout.LIVE_QUEUES))
     service.worker.allow("sqs", CONSUME, arns(JOBS, SOLO_JOBS))
@@ -65,6 +66,8 @@ def _scaling(service: "LlmJobs") -> None:
     mappings = [service.mappings[spec].event_source_mapping_arn for spec in SCALED_QUEUES]
     service.scaler.allow("lambda", ["GetEventSourceMapping", "UpdateEventSourceMapping"], mappings)
     service.scaler.allow("lambda", ["GetAccountSettings"], ["*"])
+    only_the_bound = {"ForAllValues:StringEquals": {"dynamodb:LeadingKeys": [held.BOUND.partition]}}
+    service.scaler.allow("dynamodb", ["GetItem", "PutItem"], [service.storage.table.table_arn], only_the_bound)
     service.scaler.allow("sqs", ["GetQueueAttributes"], service.queues.arns(*SCALED_QUEUES))
 
 
@@ -89,7 +92,5 @@ def _surroundings(service: "LlmJobs") -> None:
         service.webhook.allow("events", ["PutEvents"], [bus])
     if key := service.surroundings.kms_key:
         via = {"StringLike": {"kms:ViaService": [f"{name}.*.amazonaws.com" for name in _ENCRYPTED_SERVICES]}}
-        # The scaler reads only the queues' counts, which are not encrypted.
         for handler in service.handlers:
-            if handler is not service.scaler:
-                handler.allow("kms", ["Decrypt", "GenerateDataKey"], [key], via)
+            handler.allow("kms", ["Decrypt", "GenerateDataKey"], [key], via)

@@ -20,6 +20,7 @@ from tests.faults import (
     job_scenarios,
     openai_scenarios,
     operator_scenarios,
+    ordinary_scenarios,
     pacing_scenarios,
 )
 from tests.faults.faulty_world import FaultyWorld
@@ -30,6 +31,7 @@ SCENARIOS = [
     *job_scenarios.ALL,
     *operator_scenarios.ALL,
     *openai_scenarios.ALL,
+    *ordinary_scenarios.ALL,
     *batch_scenarios.ALL,
     *document_scenarios.ALL,
     *account_scenarios.ALL,

@@ -4,7 +4,7 @@ import json
 
 from tests.support.template import resources
 
-HANDLERS = ["api", "worker", "long_worker", "webhook", "sweeper", "scaler"]
+HANDLERS = ["api", "waiter", "worker", "long_worker", "webhook", "sweeper", "scaler"]
 
 
 def functions(*config):

@@ -9,7 +9,7 @@ from tests.support.template import build_stack, template_file
 
 OBJECTS = "IAM5[Resource::<StorageBucket5CB7C8EA.Arn>/{}/*]"
 BEDROCK = "IAM5[Resource::arn:<AWS::Partition>:bedrock-mantle:eu-west-1:<AWS::AccountId>:project/*]"
-STORERS = ["Api", "Worker", "LongWorker", "Sweeper"]
+STORERS = ["Api", "Waiter", "Worker", "LongWorker", "Sweeper"]
 ALL = [*STORERS, "Webhook", "Scaler"]
 
 # Rule: (the top-level constructs that may break it, why).

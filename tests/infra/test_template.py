@@ -4,6 +4,7 @@ import re
 import pytest
 
 from llmjobs import limits
+from llmjobs.api.app import all_routes
 from llmjobs.aws import layout
 from llmjobs.config import Config
 from llmjobs.jobs.bodies import ROW_BYTES
@@ -208,9 +209,25 @@ def test_settings_reach_the_resources():
     assert not resources("AWS::SNS::Subscription")
 
 
-def test_one_default_route_hands_everything_to_the_api():
-    assert only("AWS::ApiGatewayV2::Route")["RouteKey"] == "$default"
-    assert only("AWS::ApiGatewayV2::Integration")["PayloadFormatVersion"] == "2.0"
+def test_requests_that_mostly_wait_go_to_the_small_function_and_all_others_to_the_api():
+    integrations = resources("AWS::ApiGatewayV2::Integration")
+    waits = {
+        route["RouteKey"]: "Waiter" in json.dumps(integrations[route["Target"]["Fn::Join"][1][1]["Ref"]])
+        for route in resources("AWS::ApiGatewayV2::Route").values()
+    }
+
+    assert waits.pop("$default") is False
+    assert all(waits.values())
+    assert {"POST /v1/chat/completions", "GET /v1/calls/{job_id}"} < waits.keys()
+    assert waits.keys() < {f"{route.method} {route.path}" for route in all_routes()}
+    assert {each["PayloadFormatVersion"] for each in integrations.values()} == {"2.0"}
+    assert functions()["waiter"]["MemorySize"] == 256
+
+
+def test_the_scaler_may_touch_only_the_row_of_the_bound():
+    assert statement_of("scaler", "dynamodb:PutItem")["Condition"] == {
+        "ForAllValues:StringEquals": {"dynamodb:LeadingKeys": ["held"]}
+    }
 
 
 def test_the_access_log_deploys_when_the_accounts_log_policy_is_full():

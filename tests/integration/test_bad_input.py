@@ -210,7 +210,7 @@ class TestIdempotency:
 
 @pytest.mark.parametrize(
     ("path", "hint"),
-    [("/v1/chat/completions", "/v1/jobs as `payload`"), ("/v1/v1/jobs", "one /v1"), ("/responses", "one /v1")],
+    [("/v1/v1/jobs", "one /v1"), ("/responses", "one /v1")],
 )
 def test_a_mistaken_path_is_told_the_right_one(world, path, hint):
     reply = world.api.post(path, json={})

@@ -81,13 +81,6 @@ def test_a_background_response_is_queued_and_then_completed(world, sdk):
     assert world.get(done.job_id)["output_text"] == "An answer."
 
 
-def test_a_call_without_background_says_what_to_do(sdk):
-    with pytest.raises(openai.BadRequestError, match="must be true") as refusal:
-        sdk.responses.create(model="m", input="Hi")
-
-    assert refusal.value.param == "background"
-
-
 def test_a_bad_field_is_named_as_the_caller_sent_it(sdk):
     with pytest.raises(openai.BadRequestError) as refusal:
         sdk.responses.create(model="m", background=True)

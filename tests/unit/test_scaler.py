@@ -79,11 +79,13 @@ def test_webhook_senders_and_long_workers_follow_their_own_queues():
     assert ceilings(Config(webhooks={"peak_concurrency": 5}), 1000, {WEBHOOKS: FLOOD}).webhooks == 5
 
 
-@pytest.mark.parametrize(("quota", "most"), [(0, (2, 2)), (10, (4, 2)), (50, (33, 5)), (1000, (200, 100))])
+@pytest.mark.parametrize(
+    ("quota", "most"), [(0, (2, 2, 1)), (10, (2, 2, 2)), (50, (21, 5, 12)), (1000, (200, 100, 250))]
+)
 def test_the_quota_bounds_every_consumer(quota, most):
     found = ceilings(Config(), quota, {JOBS: FLOOD, WEBHOOKS: FLOOD})
 
-    assert (found.workers, found.webhooks) == most
+    assert (found.workers, found.webhooks, found.held) == most
 
 
 LOADS = st.builds(Load, st.integers(0, 1000), st.integers(0, 50_000), st.integers(0, 50_000))
@@ -98,6 +100,7 @@ def test_the_consumers_never_shut_the_api_out(peak, quota, jobs, long_jobs, even
     long_in_use = min(found.long_workers, long_jobs.running + long_jobs.waiting)
     assert 2 <= found.workers <= peak
     assert found.workers + long_in_use + found.webhooks + SOLO_CONCURRENCY <= quota - 2
+    assert found.workers + long_in_use + found.webhooks + SOLO_CONCURRENCY + found.held < quota
 
 
 def account(loads):
@@ -114,7 +117,9 @@ def account(loads):
     def queue(spec):
         return SimpleNamespace(depth=lambda: {"ready": loads[spec].waiting, "running": loads[spec].running})
 
-    return lambdas, SimpleNamespace(client=lambda _: client, config=Config(), queue=queue)
+    rows = []
+    table = SimpleNamespace(get=lambda kind, key: rows[-1] if rows else None, put=rows.append, rows=rows)
+    return lambdas, SimpleNamespace(client=lambda _: client, config=Config(), queue=queue, table=table)
 
 
 @pytest.mark.parametrize(("queue", "wanted"), [(JOBS, 200), (LONG_JOBS, 100), (WEBHOOKS, 100)], ids=str)
@@ -126,6 +131,7 @@ def test_reconcile_moves_just_the_mapping_that_needs_it(queue, wanted):
     reconcile(service, VARIABLES)
 
     lambdas.assert_no_pending_responses()
+    assert [row.seats for row in service.table.rows] == [250]
 
 
 @pytest.mark.parametrize("code", ["ResourceInUseException", "ResourceConflictException"])

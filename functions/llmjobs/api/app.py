@@ -17,7 +17,7 @@ from llmjobs.aws.records import Key, NewerFormat
 from llmjobs.aws.table import Contended
 from llmjobs.errors import Forbidden, NotFound, RequestError
 from llmjobs.service import Service
-from llmjobs.shapes import ErrorDetail, ErrorReply, Output
+from llmjobs.shapes import Output
 from llmjobs.tenants.keys import NOBODY, authenticate
 
 router = Router()
@@ -30,6 +30,18 @@ class Health(Output):
 class WrongMethod(RequestError):
     status = 405
     default_code = "method_not_allowed"
+
+
+class Unavailable(RequestError):
+    status = 503
+    type = "server_error"
+    default_code = "unavailable"
+
+
+class InternalError(RequestError):
+    status = 500
+    type = "server_error"
+    default_code = "internal_error"
 
 
 @router.get("/health", access="public")
@@ -54,6 +66,7 @@ _OTHER_MODULES = (
     "provider_batches",
     "estimates",
     "responses",
+    "calls",
     "deliveries",
     "webhook_endpoints",
     "tenants",
@@ -79,13 +92,14 @@ def respond(service: Service, event: dict[str, Any], return_by: float) -> dict[s
     except RequestError as error:
         if error.status == 409:
             call.reply_headers["x-should-retry"] = "false"
-        reply = _error(error.status, error.message, error.type, error.code, error.param)
+        reply = call.error(error)
     except (BotoCoreError, ClientError, Contended, NewerFormat) as error:
         telemetry.log_error("request", error)
-        reply = _error(503, "The service could not reach its storage. Try again.", "server_error", "unavailable")
+        reply = call.error(Unavailable("The service could not reach its storage. Try again."))
     except Exception as error:
         telemetry.log_error("request", error)
-        reply = _error(500, "The service failed. Its log has this request's id.", "server_error", "internal_error")
+        reply = call.error(InternalError("The service failed. Its log has this request's id."))
+    call.leave_seat()
     headers = {
         "content-type": reply.content_type,
         "cache-control": "no-store",
@@ -100,7 +114,7 @@ def respond(service: Service, event: dict[str, Any], return_by: float) -> dict[s
 def _dispatch(call: Call) -> Raw:
     route, ids = _find(call)
     if route.access != "public":
-        call.caller = authenticate(call.service, call.header("authorization"))
+        call.caller = authenticate(call.service, call.header("authorization"), call.header("x-api-key"))
     if route.access == "admin" and not call.caller.is_admin:
         raise Forbidden("This needs an admin key.")
     result = auditing.invoke(route, call, ids)
@@ -110,11 +124,9 @@ def _dispatch(call: Call) -> Raw:
 
 
 def _find(call: Call) -> tuple[Route, dict[str, str]]:
-    method, path = call.event.http_method, call.event.raw_path.rstrip("/") or "/"
+    method, path = call.event.http_method, call.path
     matches = _matching(_USUAL_ROUTES, path) or _matching(all_routes(), path)
     if not matches:
-        if path == "/v1/chat/completions":
-            raise NotFound("A chat call is a job here: POST its body to /v1/jobs as `payload`.", code="unknown_url")
         raise NotFound("There is no such path. Most start with one /v1; /openapi.json lists them.", code="unknown_url")
     # A literal path wins over one with an id in that place.
     fewest = min(len(ids) for _, ids in matches)
@@ -127,8 +139,3 @@ def _find(call: Call) -> tuple[Route, dict[str, str]]:
 
 def _matching(routes: list[Route], path: str) -> list[tuple[Route, dict[str, str]]]:
     return [(route, ids) for route in routes if (ids := route.match(path)) is not None]
-
-
-def _error(status: int, message: str, kind: str, code: str, param: str | None = None) -> Raw:
-    detail = ErrorDetail(message=jsontext.repair(message), type=kind, param=param, code=code)
-    return Raw(ErrorReply(error=detail).model_dump_json().encode(), status=status)

@@ -12,14 +12,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeVar, get_type_hints
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlencode
 
 from aws_lambda_powertools.utilities.data_classes import APIGatewayProxyEventV2
 
-from llmjobs import jsontext, limits
+from llmjobs import jsontext, limits, telemetry
 from llmjobs.errors import Forbidden, NotFound, RequestError, TooLarge
+from llmjobs.held import Seat, Seats
+from llmjobs.protocols.serving import error_body
 from llmjobs.service import Service
-from llmjobs.shapes import validate
+from llmjobs.shapes import ErrorDetail, validate
 from llmjobs.tenants.keys import ApiKey
 
 Access = Literal["public", "member", "admin"]
@@ -42,9 +44,33 @@ class Call:
     caller: ApiKey
     return_by: float
     reply_headers: dict[str, str] = field(default_factory=dict)
+    # The endpoint whose provider's shape an error takes, where the path does not say.
+    endpoint: str | None = None
+    _seat: Seat | None = None
+
+    @property
+    def headers(self) -> Mapping[str, str]:
+        return self.event.headers
 
     def header(self, name: str) -> str | None:
-        return self.event.headers.get(name)
+        return self.headers.get(name)
+
+    @property
+    def path(self) -> str:
+        return self.event.raw_path.rstrip("/") or "/"
+
+    def link_to(self, path: str, **query: object) -> str:
+        """Relative, so that it holds behind any domain or prefix."""
+        given = urlencode({name: str(value) for name, value in query.items() if value})
+        return "../" * (self.event.raw_path.count("/") - 1) + path[1:] + (given and f"?{given}")
+
+    def error(self, error: RequestError) -> Raw:
+        detail = ErrorDetail(
+            message=jsontext.repair(error.message), type=error.type, param=error.param, code=error.code
+        )
+        request_id = telemetry.request_id.get() or ""
+        body = error_body(self.endpoint or self.path, self.headers, error.status, detail.model_dump(), request_id)
+        return Raw(jsontext.dump_repaired(body), status=error.status)
 
     @cached_property
     def content(self) -> bytes:
@@ -64,6 +90,25 @@ class Call:
     def longest_wait(self) -> float:
         """What is left of the function's time, less some to answer in. Running out would be a 5xx."""
         return min(limits.WAIT_SECONDS, self.return_by - self.service.clock.now() - 4)
+
+    def take_seat(self, earlier: str | None = None) -> bool:
+        """Whether this request may be held. `earlier` is what `pass_seat_on` gave the one before it."""
+        if self._seat is None:
+            seats = self.service.shared(Seats)
+            self._seat = seats.take(self.caller.tenant, Seat.named(earlier) if earlier else None)
+        if self._seat is None:
+            self.reply_headers["retry-after"] = "2"
+            telemetry.log("request.not_held", tenant=self.caller.tenant)
+        return self._seat is not None
+
+    def pass_seat_on(self) -> str | None:
+        seat, self._seat = self._seat, None
+        return str(seat) if seat else None
+
+    def leave_seat(self) -> None:
+        if self._seat:
+            with telemetry.tolerated("give back seat"):
+                self.service.shared(Seats).give_back(self._seat)
 
     def scope(self, tenant: str | None) -> str | None:
         """Whose records a list covers: a member's own; for an admin, those of `tenant` or else everyone's (None)."""

@@ -63,7 +63,7 @@ class IndexQuery(Generic[R]):
         return found[:limit], len(found) > limit
 
     def walk(self, after: str | None = None, step: int = 100) -> Iterator[R]:
-        keys = self._keys(after, step)
+        keys = self.keys(after, step)
         while some := list(islice(keys, step)):
             # The indexes lag, so the rows themselves say what still belongs here.
             items = self.table.get_items(some)
@@ -86,7 +86,7 @@ class IndexQuery(Generic[R]):
 
         return min(up_to, sum(_readers.map(count_one, self._partitions())))
 
-    def _keys(self, after: str | None, step: int) -> Iterator[Key]:
+    def keys(self, after: str | None, step: int) -> Iterator[Key]:
         first = max(self.first, after) if after and self.oldest_first else self.first
         last = min(self.last, after) if after and not self.oldest_first else self.last
         if first > last:

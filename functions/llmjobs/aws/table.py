@@ -53,8 +53,9 @@ class Table:
         record = kind.from_item(item) if item and item.get("kind") == {"S": kind.kind} else None
         return None if record is None or record.is_gone(self.clock.now()) else record
 
-    def get(self, kind: type[R], key: Key) -> R | None:
-        return self.load(kind, self.client.get_item(TableName=self.name, Key=key.wire, ConsistentRead=True).get("Item"))
+    def get(self, kind: type[R], key: Key, *, consistent: bool = True) -> R | None:
+        reply = self.client.get_item(TableName=self.name, Key=key.wire, ConsistentRead=consistent)
+        return self.load(kind, reply.get("Item"))
 
     def get_items(self, keys: Iterable[Key]) -> dict[Key, Item]:
         found: dict[Key, Item] = {}

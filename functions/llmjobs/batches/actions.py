@@ -1,6 +1,7 @@
 """What a client can do to a batch."""
 
 from llmjobs import limits
+from llmjobs.aws.references import pointers
 from llmjobs.batches.model import Batch, Counts, Cursor, InputCopy, Stage
 from llmjobs.batches.schemas import BatchRequest, BatchStatus, window_seconds
 from llmjobs.batches.store import change_batch, load_batch
@@ -43,7 +44,9 @@ def create(
         )
         _copy_input(service, batch, file)
         receipts = [receipt.but(made_id=batch.id, keep_until=batch.jobs_kept_until)] if receipt else []
-        batch = service.table.commit(batch, *receipts)
+        # A retry can end as late as `jobs_kept_until`, and the batch is then kept anew.
+        pointer = pointers(batch, batch.reference, batch.jobs_kept_until + retention)
+        batch = service.table.commit(batch, *receipts, overwrite=pointer)
         log("batch.validating", batch=batch.id, tenant=batch.tenant, run=batch.run)
         send_steps(service, [batch])
         return batch

@@ -62,6 +62,7 @@ class Batch(Scheduled):
     endpoint: Endpoint
     completion_window: str
     metadata: dict[str, str] | None = None
+    reference: str | None = None
     webhook_url: str | None = None
     priority: Priority = "normal"
     fallback_models: list[str] = []

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 
 from llmjobs import limits
 from llmjobs.jobs.schemas import Endpoint, JobError
-from llmjobs.shapes import Identifier, Input, MaxCost, ModelName, Output, Priority, Url, Usage
+from llmjobs.shapes import Identifier, Input, MaxCost, ModelName, Output, Priority, Reference, Url, Usage
 
 _UNIT_SECONDS = {"m": limits.MINUTE, "h": limits.HOUR, "d": limits.DAY}
 
@@ -63,6 +63,7 @@ class BatchRequest(Input):
     endpoint: Endpoint
     completion_window: CompletionWindow = "24h"
     metadata: Metadata | None = None
+    reference: Reference | None = None
     output_expires_after: OutputExpiry | None = None
     webhook_url: Url | None = None
     priority: Priority | None = Field(None, description="By default, the tenant's `default_priority`.")
@@ -133,6 +134,7 @@ class BatchView(Output):
     run: int = Field(description="1, and one more for each retry.")
     completion_window: str
     metadata: dict[str, str] | None
+    reference: str | None = None
     created_at: int
     in_progress_at: int | None
     finalizing_at: int | None

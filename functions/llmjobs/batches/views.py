@@ -36,6 +36,7 @@ def batch_view(batch: Batch) -> BatchView:
         run=batch.run,
         completion_window=batch.completion_window,
         metadata=batch.metadata,
+        reference=batch.reference,
         created_at=int(batch.created_at),
         in_progress_at=whole_seconds(batch.in_progress_at),
         finalizing_at=whole_seconds(batch.finalizing_at),

@@ -1,9 +1,11 @@
 """What a client can do to a job."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from llmjobs.aws.records import Record
+from llmjobs.aws.references import pointers
 from llmjobs.aws.table import Stale
 from llmjobs.errors import Conflict, InvalidField, NotFound
 from llmjobs.idempotency import Receipt, blank_receipt, once
@@ -32,8 +34,11 @@ def submit(
     header_key: str | None,
     *,
     as_response: bool = False,
+    ordinary: bool = False,
     by_admin: bool = False,
+    also: Callable[[Job], Sequence[Record]] = lambda job: (),
 ) -> Job:
+    """`also` gives rows to write in one transaction with the job."""
     if header_key is not None and request.idempotency_key not in (None, header_key):
         raise InvalidField("idempotency_key", "differs from the Idempotency-Key header")
     body = request.model_dump(exclude_defaults=True, exclude={"idempotency_key"})
@@ -48,7 +53,8 @@ def submit(
                 service, draft.job.spec.webhook_url, "webhook_url" if request.webhook_url else "callback_url"
             )
         check_caps(service, tenant)
-        job = write_job(service, draft.with_spec(draft.job.spec.but(is_response=as_response)), receipt)
+        draft = draft.with_spec(draft.job.spec.but(is_response=as_response, ordinary=ordinary))
+        job = write_job(service, draft, receipt, also(draft.job))
         # From here the answer is 202 whatever happens, because a client would repeat the request after a 5xx.
         send_steps(service, [job])
         return job
@@ -61,7 +67,7 @@ def submit(
     return once(service, blank_receipt(tenant_name, key, body), make=make, find=find)
 
 
-def write_job(service: Service, draft: Draft, receipt: Receipt | None = None) -> Job:
+def write_job(service: Service, draft: Draft, receipt: Receipt | None = None, also: Sequence[Record] = ()) -> Job:
     """Raises Stale if the job, or the receipt, exists already."""
     job = draft.job
     receipts = [receipt.but(made_id=job.id, keep_until=job.keep_until)] if receipt else []
@@ -69,7 +75,9 @@ def write_job(service: Service, draft: Draft, receipt: Receipt | None = None) ->
         note_staging(service, job)
     request = bodies.stage_request(service, job, draft.payload)
     try:
-        job = service.table.commit(job, *receipts, overwrite=[request])
+        job = service.table.commit(
+            job, *receipts, overwrite=[request, *pointers(job, job.spec.reference, job.keep_until), *also]
+        )
     except Stale as stale:
         if job.has_objects and stale.key != job.key:
             bodies.erase_objects(service, job.id)
@@ -120,7 +128,8 @@ def retry(service: Service, job: Job) -> Job:
     check_models(settings_of(service, job.tenant), job.spec.models, json.loads(payload))
     # Written again, since the new run's result will be kept for longer than the old request would be.
     request = bodies.stage_request(service, again, payload)
-    return apply(service, job, lambda job: transitions.retry(job, run=run, now=now), also=[request])
+    also = [request, *pointers(again, again.spec.reference, again.keep_until)]
+    return apply(service, job, lambda job: transitions.retry(job, run=run, now=now), also=also)
 
 
 def retry_for_client(service: Service, job: Job) -> Job:

@@ -109,6 +109,7 @@ def draft_job(
             wants_json=shape.wanted_json(payload) is not None,
             webhook_url=_webhook_url_of(request),
             metadata=request.metadata,
+            reference=request.reference,
             timeout_seconds=times.timeout_seconds,
             background_seconds=times.background_seconds,
             needs_background=times.needs_background,

@@ -41,10 +41,13 @@ class Spec(Stored):
     wants_json: bool = False
     webhook_url: str | None = None
     metadata: dict[str, Any] = {}
+    reference: str | None = None
     # Its name within its parent.
     custom_id: str | None = None
     # Made through /v1/responses, so it has response events too.
     is_response: bool = False
+    # Its caller is waiting, as at a provider, so it is always a live call.
+    ordinary: bool = False
     previous_response_id: str | None = None
     timeout_seconds: int = 300
     # For a job that may run in a provider's background mode: its time-out there, and whether no live call is as long.

@@ -9,7 +9,7 @@ from pydantic import Field
 from llmjobs import limits
 from llmjobs.protocols import CHAT
 from llmjobs.protocols import Endpoint as Endpoint
-from llmjobs.shapes import Identifier, Input, ModelName, Output, Priority, Url, Usage
+from llmjobs.shapes import Identifier, Input, ModelName, Output, Priority, Reference, Url, Usage
 
 Via = Literal["live", "background", "provider_batch"]
 
@@ -36,6 +36,7 @@ class JobRequest(Input):
     callback_url: Url | None = Field(None, description="Another name for `webhook_url`.")
     idempotency_key: Annotated[str, Field(min_length=1, max_length=limits.IDEMPOTENCY_KEY_CHARS)] | None = None
     metadata: dict[str, Any] = {}
+    reference: Reference | None = None
     priority: Priority | None = Field(None, description="By default, the tenant's `default_priority`.")
     stream: bool = False
     streaming_webhook: bool = Field(False, description="Send one `job.streaming` event when the first text is ready.")
@@ -106,6 +107,7 @@ class JobView(Output):
     usage: Usage
     webhook: WebhookState | None
     metadata: dict[str, Any]
+    reference: str | None = None
     notes: list[str]
     created_at: int
     started_at: int | None

@@ -6,17 +6,19 @@ from pydantic import BaseModel, Field
 
 from llmjobs import limits
 from llmjobs.aws.indexes import IndexQuery
+from llmjobs.aws.references import ByReference
 from llmjobs.ids import id_floor
 from llmjobs.jobs.model import STATES, Job, state_of
 from llmjobs.jobs.schemas import Status
 from llmjobs.service import Service
-from llmjobs.shapes import Identifier, ModelName, TenantName, Timestamp
+from llmjobs.shapes import Identifier, ModelName, Reference, TenantName, Timestamp
 
 
 class JobFilter(BaseModel, defer_build=True):
     status: Annotated[Status | None, Field(strict=False)] = None
     tenant: Annotated[TenantName | None, Field(description="For admins, who otherwise see every tenant.")] = None
     batch_id: Identifier | None = None
+    reference: Reference | None = None
     created_after: Timestamp | None = None
     created_before: Timestamp | None = None
     # No index holds these three, so they are checked on the rows that the others select.
@@ -30,8 +32,8 @@ class JobFilter(BaseModel, defer_build=True):
         states = (state_of(self.status),) if self.status else states or (() if owner else STATES)
         if self.batch_id:
             first = line_prefix(self.batch_id)
-            return IndexQuery(service.table, Job, owner, states, first, first + "~")
-        return IndexQuery(service.table, Job, owner, states, *self._id_range)
+            return ByReference(service.table, Job, owner, states, first, first + "~", reference=self.reference)
+        return ByReference(service.table, Job, owner, states, *self._id_range, reference=self.reference)
 
     @property
     def _id_range(self) -> tuple[str, str]:

@@ -74,7 +74,7 @@ class Starter:
                         call.cancel()
                         self._charge_for_what_arrived(job, reply)
                         return None
-                    if reply.stream:
+                    if reply.stream and not job.spec.ordinary:
                         latest = self._publish(latest, job.owner or "", chunks, reply.stream.pieces)
             finally:
                 call.cancel()

@@ -176,7 +176,7 @@ def delete(job: Job, now: float) -> Job:
         deleted_at=now,
         # A worker may still be on its way to store an answer.
         erase_at=max(now + LEASE_MARGIN, job.lease_until),
-        spec=job.spec.but(metadata={}, custom_id=None, webhook_url=None),
+        spec=job.spec.but(metadata={}, reference=None, custom_id=None, webhook_url=None),
         phase=job.phase.but(error=None),
         notes=[],
         attempts=[each.but(outcome=each.outcome.but(message=None, provider_error={})) for each in job.attempts],

@@ -50,6 +50,7 @@ def summary(job: Job, delivery: Delivery | None = None, *, for_admin: bool = Fal
         usage=Usage.model_validate(job.usage.figures()),
         webhook=webhook or None,
         metadata=job.spec.metadata,
+        reference=job.spec.reference,
         notes=job.notes,
         created_at=int(job.created_at),
         started_at=whole_seconds(job.run.started_at),

@@ -5,22 +5,33 @@ from typing import Annotated, Any, Literal
 from pydantic import ConfigDict, Field
 
 from llmjobs import limits
+from llmjobs.held import Seat
 from llmjobs.jobs.as_response import ResponseStatus
-from llmjobs.shapes import Input, ModelName, Output, Query, Url
+from llmjobs.shapes import Input, ModelName, Output, PageQuery, Priority, Query, Reference, TenantName, Url
 
 # Ours, given in the SDK's `extra_body`. They are not sent to the provider.
-JOB_OPTIONS = ("webhook_url", "fallback_models", "timeout_seconds", "max_attempts", "expires_in_seconds")
+JOB_OPTIONS = (
+    "priority",
+    "reference",
+    "webhook_url",
+    "fallback_models",
+    "timeout_seconds",
+    "max_attempts",
+    "expires_in_seconds",
+)
 
 
 class ResponseRequest(Input):
     model_config = ConfigDict(extra="allow")
 
     model: ModelName
-    background: Annotated[bool | None, Field(description="Must be true.")] = None
+    background: Annotated[bool | None, Field(description="True returns an id at once.")] = None
     input: Any = None
     stream: bool | None = None
     metadata: dict[str, str] | None = None
     previous_response_id: Annotated[str, Field(max_length=200)] | None = None
+    priority: Priority | None = None
+    reference: Reference | None = None
     webhook_url: Url | None = None
     fallback_models: Annotated[list[ModelName], Field(max_length=limits.FALLBACK_MODELS)] = []
     # Background calls tend to be long, and one that is cut off may be billed all the same.
@@ -36,6 +47,12 @@ class ResponseQuery(Query):
     stream: bool = False
     starting_after: Annotated[int, Field(ge=-1, lt=2**53)] = -1
     hop: Annotated[int, Field(ge=0, lt=1000, description="Counts the redirects of one wait.")] = 0
+    seat: Annotated[str | None, Field(pattern=Seat.PATTERN, description="Keeps the wait's place.")] = None
+
+
+class ReferenceQuery(PageQuery):
+    reference: Reference
+    tenant: Annotated[TenantName | None, Field(description="For admins, who otherwise see every tenant.")] = None
 
 
 class ResponseView(Output):
@@ -45,7 +62,9 @@ class ResponseView(Output):
     object: Literal["response"] = "response"
     job_id: str
     status: ResponseStatus
-    background: Literal[True] = True
+    background: bool
+    priority: Priority
+    reference: str | None
     model: str
     created_at: int
     completed_at: int | None

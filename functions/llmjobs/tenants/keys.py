@@ -71,8 +71,9 @@ def create_key(service: Service, *, tenant: str, role: Role, key: str | None = N
     return NewKey(record.id, key)
 
 
-def authenticate(service: Service, authorization: str | None) -> ApiKey:
-    scheme, _, given = (authorization or "").strip().partition(" ")
+def authenticate(service: Service, authorization: str | None, x_api_key: str | None = None) -> ApiKey:
+    """Anthropic's clients send `x-api-key`. Beside it, a bearer token may be one left in their environment."""
+    scheme, _, given = (f"Bearer {x_api_key}" if x_api_key else authorization or "").strip().partition(" ")
     if scheme.lower() != "bearer" or not given.strip():
         raise Unauthenticated("Send your key in the header `Authorization: Bearer KEY`.", code="missing_api_key")
     hashed = digest(given.strip())

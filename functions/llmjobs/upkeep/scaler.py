@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import astuple, dataclass
 from typing import TYPE_CHECKING
 
+from llmjobs import held
 from llmjobs.aws import layout
 from llmjobs.config import Config
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
     from llmjobs.service import Service
 
-# In the order of the fields of `Ceilings`.
+# In the order of the first fields of `Ceilings`.
 SCALED_QUEUES = (layout.JOBS, layout.LONG_JOBS, layout.WEBHOOKS)
 # The queue-depth alarm calls the scaler at this many, ahead of its schedule.
 BACKLOG_MESSAGES = 10
@@ -49,6 +50,8 @@ class Ceilings:
     workers: int
     long_workers: int
     webhooks: int
+    # Requests that may wait for an answer.
+    held: int
 
 
 def mapping_variable(queue: layout.QueueSpec) -> str:
@@ -82,7 +85,10 @@ def ceilings(config: Config, quota: int, loads: Mapping[layout.QueueSpec, Load])
     webhooks, long_workers = (_clamp(quota // 10, LEAST_CONCURRENCY, wanted) for wanted in (webhooks, long_workers))
     others = webhooks + SOLO_CONCURRENCY + min(long_workers, long_jobs.running + long_jobs.waiting)
     for_api = _clamp(quota // 5, 2, 100)
-    return Ceilings(_clamp(quota - for_api - others, LEAST_CONCURRENCY, workers), long_workers, webhooks)
+    workers = _clamp(quota - for_api - others - held.seats_for(quota), LEAST_CONCURRENCY, workers)
+    return Ceilings(
+        workers, long_workers, webhooks, _clamp(quota - for_api - others - workers, 1, held.seats_for(quota))
+    )
 
 
 def _clamp(value: int, least: int, most: int) -> int:
@@ -99,11 +105,12 @@ def reconcile(service: "Service", environment: Mapping[str, str]) -> Ceilings:
         loads[queue] = Load(ceiling, depth["running"], depth["ready"])
     quota = lambdas.get_account_settings()["AccountLimit"]["UnreservedConcurrentExecutions"]
     wanted = ceilings(service.config, quota, loads)
-    for queue, ceiling in zip(SCALED_QUEUES, astuple(wanted), strict=True):
+    for queue, ceiling in zip(SCALED_QUEUES, astuple(wanted), strict=False):
         if ceiling != loads[queue].ceiling:
             # Either error means that another change is under way. The next run tries again.
             with suppress(lambdas.exceptions.ResourceInUseException, lambdas.exceptions.ResourceConflictException):
                 lambdas.update_event_source_mapping(
                     UUID=environment[mapping_variable(queue)], ScalingConfig={"MaximumConcurrency": ceiling}
                 )
+    held.set_bound(service, wanted.held)
     return wanted

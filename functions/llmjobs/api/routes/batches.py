@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from llmjobs.api.router import Call, Router
-from llmjobs.aws.indexes import IndexQuery
+from llmjobs.aws.references import ByReference
 from llmjobs.batches import actions
 from llmjobs.batches.model import Batch
 from llmjobs.batches.results import results_so_far
@@ -14,7 +14,7 @@ from llmjobs.batches.store import find_batch
 from llmjobs.batches.views import batch_view
 from llmjobs.costs.ledger import Ledger
 from llmjobs.jobs.spending import cap_account
-from llmjobs.shapes import Page, PageQuery, TenantName, page_of
+from llmjobs.shapes import Page, PageQuery, Reference, TenantName, page_of
 from llmjobs.tally import NANOS_PER_DOLLAR
 
 router = Router()
@@ -24,6 +24,7 @@ _IDEMPOTENCY_KEY = {"name": "Idempotency-Key", "in": "header", "schema": {"type"
 
 class BatchQuery(PageQuery):
     status: BatchStatus | None = None
+    reference: Reference | None = None
     tenant: Annotated[TenantName | None, Field(description="For admins, who otherwise see every tenant.")] = None
 
 
@@ -42,7 +43,7 @@ def list_batches(call: Call, query: BatchQuery) -> Page[BatchView]:
     """Batches, newest first."""
     owner, now = call.scope(query.tenant), call.service.clock.now()
     states = [query.status] if query.status else [] if owner else list(BatchStatus)
-    index = IndexQuery(call.service.table, Batch, owner, states)
+    index = ByReference(call.service.table, Batch, owner, states, reference=query.reference)
     batches, has_more = index.page(query.after, query.limit, lambda batch: batch.is_visible(now))
     return page_of([batch_view(batch) for batch in batches], has_more=has_more)
 

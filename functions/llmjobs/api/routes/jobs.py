@@ -36,9 +36,13 @@ class WaitQuery(Query):
     wait: Annotated[int, Field(ge=0, description=f"Seconds to hold the reply; {limits.WAIT_SECONDS} at most.")] = 0
 
     def seconds(self, call: Call) -> float:
-        """A longer wait is cut short rather than refused, as it only ever was an upper bound."""
+        """A longer wait is cut short rather than refused, as it only ever was an upper bound.
+
+        This takes a seat for the request. When none is free, there is no wait.
+        """
         preferred = re.search(r'\bwait\s*=\s*"?([0-9]{1,9})', call.header("prefer") or "", re.IGNORECASE)
-        return min(call.longest_wait, self.wait or (int(preferred[1]) if preferred else 0))
+        seconds = min(call.longest_wait, self.wait or (int(preferred[1]) if preferred else 0))
+        return seconds if seconds > 0 and call.take_seat() else 0
 
 
 class StreamQuery(WaitQuery):
@@ -62,9 +66,7 @@ def submit_job(call: Call, query: WaitQuery, body: JobRequest) -> JobView:
     call.reply_headers["location"] = f"/v1/jobs/{job.id}"
     # The job is accepted, so nothing that fails from here may turn the reply into an error.
     with tolerated("wait for job", job=job.id):
-        return full_view(
-            call.service, actions.await_end(call.service, job, query.seconds(call)), for_admin=call.caller.is_admin
-        )
+        return _awaited(call, job, query)
     return summary(job.but(phase=Ready()))
 
 
@@ -92,10 +94,13 @@ def list_jobs(call: Call, query: JobQuery) -> Page[JobView]:
 @router.get("/v1/jobs/{job_id}")
 def get_job(call: Call, job_id: str, query: WaitQuery) -> JobView:
     """A job, with its answer once it has one. `wait` holds the reply until the job ends."""
-    job = find_job(call.service, call.caller, job_id)
-    return full_view(
-        call.service, actions.await_end(call.service, job, query.seconds(call)), for_admin=call.caller.is_admin
-    )
+    return _awaited(call, find_job(call.service, call.caller, job_id), query)
+
+
+def _awaited(call: Call, job: Job, query: WaitQuery) -> JobView:
+    if not job.status.is_final:
+        job = actions.await_end(call.service, job, query.seconds(call))
+    return full_view(call.service, job, for_admin=call.caller.is_admin)
 
 
 @router.get(
@@ -124,7 +129,11 @@ def read_stream(call: Call, job_id: str, query: StreamQuery) -> ChunkPage:
     def look() -> ChunkPage:
         return read_chunks(call.service, find_job(call.service, call.caller, job_id), max(0, query.after))
 
-    return actions.poll(call.service, query.seconds(call), look(), look, lambda page: bool(page.data) or page.done)
+    def has_news(page: ChunkPage) -> bool:
+        return bool(page.data) or page.done
+
+    first = look()
+    return first if has_news(first) else actions.poll(call.service, query.seconds(call), first, look, has_news)
 
 
 @router.post("/v1/jobs/{job_id}/cancel")

@@ -3,46 +3,48 @@
 from typing import Any
 
 from llmjobs import limits
+from llmjobs.api import ordinary
 from llmjobs.api.router import Call, Raw, Router
-from llmjobs.errors import InvalidField, NotFound, RequestError
+from llmjobs.aws.references import ByReference
+from llmjobs.errors import InvalidField, NotFound, TooManyWaiting
 from llmjobs.jobs import actions, bodies
 from llmjobs.jobs.as_response import job_id_of, response_id_of
-from llmjobs.jobs.model import Job
+from llmjobs.jobs.model import STATES, Job
 from llmjobs.jobs.phases import Ready
 from llmjobs.jobs.schemas import JobRequest
 from llmjobs.jobs.store import find_job
+from llmjobs.ordinary.calls import CallRequest
 from llmjobs.protocols import RESPONSES
 from llmjobs.protocols.openai.replay import server_sent_events
-from llmjobs.responses.schemas import JOB_OPTIONS, ResponseQuery, ResponseRequest, ResponseView
+from llmjobs.protocols.serving import EVENT_STREAM
+from llmjobs.responses.schemas import JOB_OPTIONS, ReferenceQuery, ResponseQuery, ResponseRequest, ResponseView
 from llmjobs.responses.views import load_response, response_view
-from llmjobs.shapes import Deleted
+from llmjobs.shapes import Deleted, Page, page_of, validate
 from llmjobs.telemetry import tolerated
 
 router = Router()
 
-_EVENT_STREAM = "text/event-stream"
 # The SDKs follow 20 redirects, and the last may be needed for a large response.
 _WAITING_HOPS = 18
 _REPLIES: dict[str, Any] = {
-    "200": {"content": {_EVENT_STREAM: {}}},
+    "200": {"content": {EVENT_STREAM: {}}},
     "303": {"description": "Go on waiting for the stream, or fetch a response of over 4 MB."},
 }
 
 
 @router.post("/v1/responses", responses=_REPLIES)
 def create_response(call: Call, body: ResponseRequest) -> ResponseView | Raw:
-    """Start a background response.
+    """Start a background response; or without `background`, wait for one as an ordinary call.
 
-    With `stream`, the reply holds the events of the first 25 s. Retrieve the response to get the rest.
+    With `background` and `stream`, the reply holds the events of the first 25 s. Retrieve the response to get the rest.
     """
     if not body.background:
-        reason = "must be true: a call here is a job, which returns an id at once. Poll it, or use a webhook"
-        raise InvalidField("background", reason, code="background_required")
+        return _as_ordinary_call(call, body)
     options = {name: getattr(body, name) for name in JOB_OPTIONS}
     payload = body.model_dump(exclude_unset=True, exclude={"background", *JOB_OPTIONS})
     request = JobRequest(endpoint=RESPONSES, payload=payload, metadata=body.metadata or {}, **options)
     request = request.defaulted(set(JOB_OPTIONS) - body.model_fields_set)
-    try:
+    with ordinary.fields_at_top_level():
         job = actions.submit(
             call.service,
             call.caller.tenant,
@@ -51,19 +53,39 @@ def create_response(call: Call, body: ResponseRequest) -> ResponseView | Raw:
             as_response=True,
             by_admin=call.caller.is_admin,
         )
-    except RequestError as error:
-        # The caller sent these fields at the top level.
-        error.message, error.param = (
-            error.message.removeprefix("payload."),
-            error.param and error.param.removeprefix("payload."),
-        )
-        raise
     starting_after = -1 if body.stream else None
     if body.stream or job.status.is_final:
         # The job is accepted, so nothing that fails here may turn the reply into an error, which the SDK would repeat.
         with tolerated("wait for response", job=job.id):
-            return _reply(call, actions.await_end(call.service, job, call.longest_wait), starting_after)
+            if not job.status.is_final and call.take_seat():
+                job = actions.await_end(call.service, job, call.longest_wait)
+            if job.answer_ref and job.answer_ref.size > limits.INLINE_ANSWER_BYTES:
+                # The function behind this route has little memory.
+                path = f"/v1/responses/{response_id_of(job.id)}"
+                call.reply_headers["location"] = call.link_to(path, stream=body.stream)
+                return Raw(status=303)
+            return _reply(call, job, starting_after)
     return _encoded(response_view(job.but(phase=Ready()), payload, {}), starting_after)
+
+
+def _as_ordinary_call(call: Call, body: ResponseRequest) -> Raw:
+    if "expires_in_seconds" in body.model_fields_set:
+        raise InvalidField("expires_in_seconds", "needs background: an ordinary call lasts as long as its caller waits")
+    given = body.model_dump(exclude_unset=True, exclude={"background"})
+    return ordinary.begin(call, validate(CallRequest, given).as_job(RESPONSES, body.metadata or {}))
+
+
+@router.get("/v1/responses")
+def list_responses(call: Call, query: ReferenceQuery) -> Page[ResponseView]:
+    """The responses with a reference, newest first, without their output and settings."""
+    owner, now = call.scope(query.tenant), call.service.clock.now()
+    index = ByReference(call.service.table, Job, owner, STATES, reference=query.reference)
+    jobs, has_more = index.page(
+        query.after and job_id_of(query.after),
+        query.limit,
+        lambda job: job.is_visible(now) and job.spec.endpoint == RESPONSES,
+    )
+    return page_of([response_view(job, {}, {}) for job in jobs], has_more=has_more)
 
 
 @router.get("/v1/responses/{response_id}", responses=_REPLIES)
@@ -75,10 +97,13 @@ def get_response(call: Call, response_id: str, query: ResponseQuery) -> Response
     job = _find(call, response_id)
     if not query.stream:
         return _reply(call, job)
+    if (query.seat or not job.status.is_final) and not call.take_seat(query.seat) and not job.status.is_final:
+        raise TooManyWaiting(job.id)
     job = actions.await_end(call.service, job, call.longest_wait)
     if not job.status.is_final and query.hop < _WAITING_HOPS:
         call.reply_headers["location"] = (
             f"{response_id}?stream=true&starting_after={query.starting_after}&hop={query.hop + 1}"
+            f"&seat={call.pass_seat_on()}"
         )
         return Raw(status=303)
     return _reply(call, job, query.starting_after)
@@ -112,7 +137,7 @@ def _find(call: Call, response_id: str) -> Job:
 def _encoded(view: ResponseView, starting_after: int | None) -> Raw:
     if starting_after is None:
         return Raw(view.model_dump_json().encode())
-    return Raw(server_sent_events(view.model_dump(mode="json"), starting_after), _EVENT_STREAM)
+    return Raw(server_sent_events(view.model_dump(mode="json"), starting_after), EVENT_STREAM)
 
 
 def _reply(call: Call, job: Job, starting_after: int | None = None) -> Raw:

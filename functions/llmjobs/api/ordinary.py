@@ -1,0 +1,154 @@
+"""An ordinary call over HTTP: held requests, joined by redirects, since the gateway cuts each at 30 s."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+from pydantic import Field
+
+from llmjobs import limits
+from llmjobs.api.router import Call, Raw
+from llmjobs.errors import RequestError, TooManyWaiting
+from llmjobs.held import Seat
+from llmjobs.ids import digest
+from llmjobs.jobs import actions, bodies
+from llmjobs.jobs.model import Job
+from llmjobs.jobs.schemas import JobRequest, Status
+from llmjobs.ordinary.answers import CallFailed, answer_of, failure_of, has_answer, is_sent_as_stored
+from llmjobs.ordinary.calls import Lookout, note_presence
+from llmjobs.ordinary.retries import Try
+from llmjobs.protocols.serving import retries_so_far, wants_usage_event
+from llmjobs.shapes import Query
+from llmjobs.telemetry import tolerated
+
+
+class HopQuery(Query):
+    hop: Annotated[int, Field(ge=0, lt=1000, description="Counts the redirects of one wait.")] = 0
+    seat: Annotated[str | None, Field(pattern=Seat.PATTERN, description="Keeps the call's place.")] = None
+    usage: Annotated[bool, Field(description="End a chat stream with its usage.")] = False
+
+
+@contextmanager
+def fields_at_top_level() -> Iterator[None]:
+    """For callers whose whole body is the payload."""
+    try:
+        yield
+    except RequestError as error:
+        error.message = error.message.removeprefix("payload.")
+        error.param = error.param and error.param.removeprefix("payload.")
+        raise
+
+
+def begin(call: Call, request: JobRequest) -> Raw:
+    this_try = _try_of(call, request)
+    if job := this_try and this_try.earlier_job():
+        _take_up(call, job)
+        job = _come_back(call, job, None)
+    else:
+        job = _submit(call, request, this_try)
+        _take_up(call, job)
+    return _wait(call, job, HopQuery(usage=wants_usage_event(request.payload or {})))
+
+
+def go_on(call: Call, job: Job, query: HopQuery) -> Raw:
+    _take_up(call, job)
+    return _wait(call, _come_back(call, job, query.seat), query)
+
+
+def large_answer(call: Call, job: Job, query: HopQuery) -> Raw:
+    _take_up(call, job)
+    if not job.status.is_final:
+        return _redirect(call, job, call.link_to(f"/v1/calls/{job.id}", usage=query.usage))
+    return _ended(call, job, query, largest=limits.ANSWER_BYTES)
+
+
+def _try_of(call: Call, request: JobRequest) -> Try | None:
+    if (retries := retries_so_far(call.headers)) is None or call.header("idempotency-key") is not None:
+        return None
+    return Try(call.service, digest(call.caller.id, json.dumps(dict(request))), retries)
+
+
+def _submit(call: Call, request: JobRequest, this_try: Try | None) -> Job:
+    try:
+        if not call.take_seat():
+            raise TooManyWaiting
+        with fields_at_top_level():
+            job = actions.submit(
+                call.service,
+                call.caller.tenant,
+                request,
+                call.header("idempotency-key"),
+                ordinary=True,
+                by_admin=call.caller.is_admin,
+                also=lambda job: [this_try.row(job)] if this_try else [],
+            )
+    except RequestError as error:
+        if this_try and error.status == 429:
+            call.service.table.put(this_try.row(None))
+        raise
+    # An idempotency key may have led to a job from a while ago.
+    return job if job.expires_at > call.return_by else note_presence(call.service, job)
+
+
+def _take_up(call: Call, job: Job) -> None:
+    call.endpoint = job.spec.endpoint
+    call.reply_headers["x-llmjobs-job-id"] = job.id
+
+
+def _come_back(call: Call, job: Job, seat: str | None) -> Job:
+    # An ended job's seat is taken over too, so that it is given back now rather than left to lapse.
+    if (seat or not job.status.is_final) and not call.take_seat(seat) and not job.status.is_final:
+        raise TooManyWaiting(job.id)
+    with tolerated("note caller", job=job.id):
+        return note_presence(call.service, job)
+    return job
+
+
+def _wait(call: Call, job: Job, query: HopQuery) -> Raw:
+    job = call.service.shared(Lookout).await_end(job, call.longest_wait)
+    if job.status.is_final:
+        return _ended(call, job, query, largest=limits.INLINE_ANSWER_BYTES)
+    if query.hop < limits.CALL_REDIRECTS or not job.spec.ordinary:
+        seat = call.pass_seat_on()
+        return _redirect(
+            call, job, call.link_to(f"/v1/calls/{job.id}", hop=query.hop + 1, seat=seat, usage=query.usage)
+        )
+    longest = f"An ordinary call waits {limits.CALL_SECONDS} s at most"
+    if job.status is Status.IN_PROGRESS:
+        message = f"{longest}. Its answer is still being written: get it from /v1/jobs/{job.id}."
+        raise CallFailed(504, message, code="still_running")
+    actions.cancel(call.service, job)
+    call.reply_headers["x-should-retry"] = "false"
+    message = f"{longest}, so {job.id} was cancelled. It was waiting for: {job.waiting_for or 'a worker'}."
+    raise CallFailed(504, message, code="expired")
+
+
+def _ended(call: Call, job: Job, query: HopQuery, *, largest: int) -> Raw:
+    """An answer above `largest` is left to the api function, which has the memory to rework it."""
+    bucket, stored = call.service.bucket, job.answer_ref
+    if stored is None or not has_answer(job):
+        # The job has had its own retries.
+        call.reply_headers["x-should-retry"] = "false"
+        raise failure_of(job)
+    if is_sent_as_stored(job):
+        if stored.size > limits.REQUEST_BYTES:
+            return _redirect(call, job, bucket.link(bodies.object_key(job.id, bodies.answer_name(stored.attempt))))
+    elif stored.size > largest:
+        return _redirect(call, job, call.link_to(f"/v1/calls/{job.id}/answer", usage=query.usage))
+    content, content_type = answer_of(call.service, job, with_usage=query.usage)
+    if len(content) <= limits.REQUEST_BYTES:
+        return Raw(content, content_type)
+    key = bodies.object_key(job.id, f"reply-{stored.attempt}-{query.usage}")
+    bucket.put(key, content, content_type)
+    return _redirect(call, job, bucket.link(key))
+
+
+def _redirect(call: Call, job: Job, location: str) -> Raw:
+    """Its body is an error, for the client that does not follow it."""
+    call.reply_headers["location"] = location
+    message = (
+        f"The call goes on at this reply's Location, but the client did not follow the redirect. Turn redirects on, "
+        f"or get the answer from /v1/jobs/{job.id}."
+    )
+    return call.error(CallFailed(303, message, code="redirect_not_followed"))

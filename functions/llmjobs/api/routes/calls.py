@@ -1,0 +1,59 @@
+"""A provider's own endpoints, and where their redirects lead."""
+
+from typing import Any
+
+from llmjobs import jsontext
+from llmjobs.api import ordinary
+from llmjobs.api.ordinary import HopQuery
+from llmjobs.api.router import Call, Raw, Router
+from llmjobs.jobs.store import find_job
+from llmjobs.ordinary.calls import CallRequest
+from llmjobs.ordinary.models import usable_models
+from llmjobs.protocols import CHAT, EMBEDDINGS, MESSAGES
+from llmjobs.protocols.serving import EVENT_STREAM, model_list
+from llmjobs.tenants.store import settings_of
+
+router = Router()
+
+_AN_OBJECT = {"application/json": {"schema": {"type": "object"}}}
+_REPLIES: dict[str, Any] = {
+    "200": {"description": "The answer, in the provider's shape.", "content": _AN_OBJECT | {EVENT_STREAM: {}}},
+    "303": {"description": "Go on waiting, or fetch a large answer."},
+}
+
+
+@router.post(CHAT, responses=_REPLIES)
+def create_chat_completion(call: Call, body: CallRequest) -> Raw:
+    """OpenAI's chat completions. The call is an urgent job, named in the header `x-llmjobs-job-id`."""
+    return ordinary.begin(call, body.as_job(CHAT, {}))
+
+
+@router.post(EMBEDDINGS, responses=_REPLIES)
+def create_embeddings(call: Call, body: CallRequest) -> Raw:
+    """OpenAI's embeddings, as an urgent job."""
+    return ordinary.begin(call, body.as_job(EMBEDDINGS, {}))
+
+
+@router.post(MESSAGES, responses=_REPLIES)
+def create_message(call: Call, body: CallRequest) -> Raw:
+    """Anthropic's messages, as an urgent job."""
+    return ordinary.begin(call, body.as_job(MESSAGES, {}))
+
+
+@router.get("/v1/calls/{job_id}", responses=_REPLIES)
+def wait_for_call(call: Call, job_id: str, query: HopQuery) -> Raw:
+    """Go on waiting for an ordinary call. Clients come here by a redirect."""
+    return ordinary.go_on(call, find_job(call.service, call.caller, job_id), query)
+
+
+@router.get("/v1/calls/{job_id}/answer", responses=_REPLIES)
+def get_large_answer(call: Call, job_id: str, query: HopQuery) -> Raw:
+    """An ordinary call's stream or response, when it is large. Clients come here by a redirect."""
+    return ordinary.large_answer(call, find_job(call.service, call.caller, job_id), query)
+
+
+@router.get("/v1/models", responses={"200": {"description": "The list.", "content": _AN_OBJECT}})
+def list_models(call: Call) -> Raw:
+    """The routes and models that this key may use, of those that the settings name."""
+    tenant = settings_of(call.service, call.caller.tenant)
+    return Raw(jsontext.dump(model_list(usable_models(call.service.config, tenant))))

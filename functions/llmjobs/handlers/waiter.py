@@ -1,0 +1,10 @@
+"""The API again, with little memory, behind the routes whose requests mostly wait."""
+
+from llmjobs.api.app import all_routes
+from llmjobs.handlers.api import work
+from llmjobs.handlers.invocation import entry_point
+
+# Lambda gives a small function a whole core only while it starts.
+all_routes()
+
+handler = entry_point(work)

@@ -1,0 +1,1 @@
+"""Ordinary calls: a provider's own endpoints, served by a job while the caller waits."""

@@ -1,0 +1,53 @@
+"""Answering as a provider would, for clients that take this service for one."""
+
+from collections.abc import Mapping
+
+from llmjobs.jsontext import dig
+from llmjobs.protocols.interface import Json
+from llmjobs.protocols.openai import replay as response_replay
+from llmjobs.protocols.registry import MESSAGES, RESPONSES
+from llmjobs.protocols.serving import chat_events, message_events
+
+EVENT_STREAM = "text/event-stream"
+_ANTHROPIC_ERRORS = {
+    401: "authentication_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    504: "timeout_error",
+}
+
+
+def wants_usage_event(payload: Json) -> bool:
+    return dig(payload, "stream_options", "include_usage") is True
+
+
+def as_events(endpoint: str, answer: Json, *, with_usage: bool) -> bytes:
+    if endpoint == MESSAGES:
+        return message_events.server_sent_events(answer)
+    if endpoint == RESPONSES:
+        return response_replay.server_sent_events(answer, -1)
+    return chat_events.server_sent_events(answer, with_usage=with_usage)
+
+
+def error_body(endpoint: str, headers: Mapping[str, str], status: int, detail: Json, request_id: str) -> Json:
+    """`detail` is in OpenAI's shape. Anthropic's clients get theirs, with our `code` and `param` beside it."""
+    if endpoint != MESSAGES and "anthropic-version" not in headers:
+        return {"error": detail}
+    kind = _ANTHROPIC_ERRORS.get(status, "invalid_request_error" if 400 <= status < 500 else "api_error")
+    return {"type": "error", "error": detail | {"type": kind}, "request_id": request_id}
+
+
+def retries_so_far(headers: Mapping[str, str]) -> int | None:
+    """OpenAI's and Anthropic's SDKs number their tries, in every language. None for any other client."""
+    count = headers.get("x-stainless-retry-count", "")
+    return int(count) if count.isdecimal() and len(count) < 6 else None
+
+
+def model_list(owners: Mapping[str, str]) -> Json:
+    """With the fields of both makers' lists, so that either's SDK reads it."""
+    undated = {"object": "model", "type": "model", "created": 0, "created_at": "1970-01-01T00:00:00Z"}
+    data = [{"id": name, "display_name": name, "owned_by": owner} | undated for name, owner in owners.items()]
+    first, last = (data[0]["id"], data[-1]["id"]) if data else (None, None)
+    return {"object": "list", "data": data, "has_more": False, "first_id": first, "last_id": last}
