@@ -1,0 +1,72 @@
+"""The ledger under several workers, each with its own, often outdated, idea of the balance."""
+
+import random
+from functools import partial
+
+import pytest
+
+from llmjobs.aws.increments import NoRoom
+from llmjobs.config import Target
+from llmjobs.costs.ledger import Account, Ledger, Movement
+from llmjobs.jobs import spending, transitions
+from llmjobs.jobs.store import commit_together
+from llmjobs.tenants.store import Tenant, find_tenant
+
+LIMIT, RESERVED = 1000, 10
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_no_mix_of_loans_recalls_and_settlements_passes_the_limit_or_strands_any_of_it(world, seed):
+    random.seed(seed)
+    table, account = world.service().table, Account("budget#test", LIMIT)
+    workers, running, spent, row = [Ledger(world.service()) for _ in range(3)], [], 0, Tenant(id="guard")
+
+    def write(ledger, movements):
+        increments = ledger.increments(movements)
+        [written] = table.commit_all([row], increments=increments)
+        ledger.note(increments)
+        return written
+
+    has_lent = False
+    for _ in range(1000):
+        ledger = random.choice(workers)
+        if running and random.random() < 0.4:
+            ending = [(hold, random.choice([0, RESERVED, RESERVED])) for hold in running.pop(0)]
+            row = write(ledger, [Movement(hold, cost - RESERVED, -RESERVED, opens=False) for hold, cost in ending])
+            spent += sum(cost for _, cost in ending)
+        elif holds := ledger.plan([account], [RESERVED] * random.choice([1, 1, 1, 12])):
+            try:
+                row = write(ledger, [Movement(hold, RESERVED, RESERVED, opens=True) for hold in holds])
+            except NoRoom:
+                ledger.balance(account, fresh=True)
+            else:
+                running.append(holds)
+                has_lent |= holds[0].rows[account.id] != 0
+        assert spent + RESERVED * sum(map(len, running)) <= LIMIT
+        if spent == LIMIT:
+            break
+
+    balance = workers[0].balance(account, fresh=True)
+    assert (has_lent, spent, balance.spent, balance.held) == (True, LIMIT, LIMIT, 0)
+
+
+def test_many_jobs_are_reserved_in_one_write_and_a_plan_that_lost_a_race_writes_nothing(world):
+    world.configure({"models": {"m": {"prices": {"input": 0, "output": 1000}}}})
+    world.api.post("/v1/tenants/default", json={"monthly_budget_usd": 0.045})
+    payload = {"model": "m", "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 20}
+    jobs = [world.row(world.submit(payload=payload)) for _ in range(8)]
+    service, target = world.service(), Target(provider="main", model="m")
+    claim = partial(transitions.claim, seq=0, owner="worker", target=target, start_at=world.clock.now())
+
+    def plan(some):
+        reservations = spending.reserve(service, find_tenant(service, "default"), some, target, "provider_batch")
+        return [(job, claim(job, reservation=each)) for job, each in zip(some, reservations, strict=False)]
+
+    winner, loser = plan(jobs[:6]), plan(jobs[6:])
+    world.aws.calls.clear()
+    commit_together(service, winner)
+
+    assert (len(winner), [call.operation for call in world.aws.calls]) == (5, ["TransactWriteItems"])
+    with pytest.raises(NoRoom):
+        commit_together(service, loser)
+    assert (world.row(jobs[6].id).attempts, plan(jobs[5:])) == ([], [])
