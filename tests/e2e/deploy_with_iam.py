@@ -26,6 +26,9 @@ IMPLICIT = {(name, f"logs:{action}") for name in HANDLERS for action in ("Create
 }
 # Granted, but out of these tests' reach.
 NOT_EXERCISED = {
+    # For a ledger's counters, when a cancel or a lost attempt frees a reservation.
+    ("api", "dynamodb:UpdateItem"),
+    ("sweeper", "dynamodb:UpdateItem"),
     ("api", "s3:AbortMultipartUpload"),
     ("worker", "s3:AbortMultipartUpload"),
 }
@@ -46,7 +49,8 @@ def company_settings(account):
     pattern = {"source": ["llmjobs"], "detail-type": ["job.completed"], "detail": {"tenant": ["default"]}}
     events.put_rule(Name="done", EventBusName="orders", EventPattern=json.dumps(pattern))
     events.put_targets(Rule="done", EventBusName="orders", Targets=[{"Id": "queue", "Arn": queue}])
-    return f'[stack]\nkms_key = "{key}"\npermissions_boundary = "developers"\nevent_bus = "orders"\ntracing = true\n'
+    prices = "[providers.main.models.dear]\nprices = { input = 100, output = 100 }\n"
+    return f'{prices}[stack]\nkms_key = "{key}"\npermissions_boundary = "developers"\nevent_bus = "orders"\ntracing = true\n'
 
 
 @pytest.fixture(scope="module")
@@ -89,6 +93,30 @@ def test_a_final_event_reaches_a_rule_on_the_bus(account):
     )
 
     assert json.loads(reply["Messages"][0]["Body"])["detail"]["data"]["id"] == job_id
+
+
+def test_a_long_call_runs_in_its_own_worker(account):
+    job = account.ended(account.submit("long 100000", timeout_seconds=1400))
+
+    assert job["status"] == "completed"
+    assert {"s3:PutObject", "secretsmanager:GetSecretValue"} < {
+        row["action"] for row in account.decisions() if row["caller"] == "long_worker"
+    }
+
+
+def test_a_budget_is_reserved_and_its_alarm_is_published(account):
+    account.call("POST", "/v1/tenants", {"id": "capped", "monthly_budget_usd": 1})
+    member = {"authorization": "Bearer " + account.call("POST", "/v1/keys", {"tenant": "capped"})["key"]}
+    job = account.http.post("/v1/jobs", json={"model": "dear", "prompt": "hello"}, headers=member).json()
+    assert account.ended(job["id"])["status"] == "completed"
+    deployment.invoke(STACK, "sweeper")
+
+    account.call("POST", "/v1/tenants/capped", {"monthly_budget_usd": 0.0001})
+
+    published, deadline = ("sweeper", "sns:Publish"), time.time() + 2 * PATIENCE
+    while published not in {(row["caller"], row["action"]) for row in account.decisions()}:
+        assert time.time() < deadline
+        deployment.invoke(STACK, "sweeper")
 
 
 def test_a_webhook_is_tried_again_and_can_be_redelivered(account):

@@ -17,7 +17,7 @@ from aws_cdk import App, CfnOutput, Stack, aws_ec2, aws_events, aws_kms
 import llmjobs_infra
 from llmjobs_infra import LlmJobs
 
-app = App(outdir="out", context={"bundle_for": "host"})
+app = App(outdir="out", context={"bundle_for": "host", "@aws-cdk/core:validateAgainstDefaultRules": True})
 stack = Stack(app, "Shop")
 jobs = LlmJobs(
     stack,

@@ -234,15 +234,6 @@ def test_a_rotated_key_is_picked_up_without_a_deploy(world):
     assert world.finish(max_attempts=1)["status"] == "completed"
 
 
-def test_a_missing_key_fails_with_the_command_that_stores_one(world):
-    world.aws.client("secretsmanager").delete_secret(SecretId=world.secret_name, ForceDeleteWithoutRecovery=True)
-
-    job = world.finish()
-
-    assert (job["error"]["code"], world.provider.requests) == ("provider_key_missing", [])
-    assert "llmjobs secrets set main" in job["error"]["message"]
-
-
 def test_a_key_that_the_provider_quotes_is_not_shown_to_tenants(world):
     world.provider.play(error(401, f"Incorrect key: {PROVIDER_KEY}"))
 

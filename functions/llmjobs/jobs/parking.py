@@ -21,6 +21,7 @@ from llmjobs.jobs.pools import POOLING, is_gathering
 from llmjobs.jobs.spending import CAP_MESSAGE, COST_CAP, COST_CAP_REACHED
 from llmjobs.jobs.store import apply, apply_to_all
 from llmjobs.pacing.gates import is_paused
+from llmjobs.providers.keys import KEY_MISSING, lacks_key
 from llmjobs.service import Service
 from llmjobs.stepper import Kind
 from llmjobs.telemetry import log, tolerated
@@ -46,6 +47,7 @@ HOLDS: dict[str, Callable[[Service, str], bool]] = {
     COST_CAP: lambda service, parent: False,
     POOLING: is_gathering,
     "provider_paused": lambda service, name: name in service.config.providers and is_paused(service, name),
+    KEY_MISSING: lacks_key,
 }
 
 

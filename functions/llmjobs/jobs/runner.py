@@ -25,6 +25,7 @@ from llmjobs.jobs.targets import MODEL_NOT_PRICED, no_price
 from llmjobs.jobs.ways import PROVIDER_BATCH
 from llmjobs.pacing.admission import Admission, CallRequest, Permit, Wait, configured_limits, patience
 from llmjobs.pacing.gates import Gates
+from llmjobs.providers.keys import KEY_MISSING, lacks_key
 from llmjobs.service import Service
 from llmjobs.tenants.store import Tenant, settings_of
 
@@ -94,6 +95,10 @@ def _try_to_call(service: Service, job: Job, request: Body | None, ticket: Ticke
     if all(service.shared(Gates).read(target)[1].paused for target in targets):
         park(service, job, "provider_paused", [target.provider for target in targets])
         return None
+    if not (keyed := [target for target in targets if not lacks_key(service, target.provider)]):
+        park(service, job, KEY_MISSING, [target.provider for target in targets])
+        return None
+    targets = keyed
     for target in targets:
         if limit := _outgrown_limit(service, job, target):
             if claimed := _claim(service, job, ticket, call.owner, target, now, Reservation()):
