@@ -17,6 +17,7 @@ from llmjobs.jobs.selection import line_prefix
 from llmjobs.jobs.spending import CAP_MESSAGE, COST_CAP_REACHED
 from llmjobs.jobs.views import public_error
 from llmjobs.outcome import Outcome
+from llmjobs.protocols import read_answer
 from llmjobs.protocols.disclosure import public_message
 from llmjobs.service import Service
 from llmjobs.shapes import Usage
@@ -24,6 +25,7 @@ from llmjobs.tally import Tally
 
 EXPIRED = "batch_expired"
 _PAGE_BYTES = 3 * limits.MB
+_PREVIEW_CHARS = 500
 _GONE = JobError(code="job_deleted", message="The line's job was deleted, or has passed its retention.")
 _CANCELLED = JobError(code="batch_cancelled", message="The batch was cancelled before this line had finished.")
 _CANCELLED_ALONE = JobError(code="job_cancelled", message="The line's job was cancelled.")
@@ -76,7 +78,8 @@ def results_so_far(service: Service, batch: Batch, after: str | None, limit: int
 def _listed(service: Service, batch: Batch, job: Job, answer: bytes | None) -> ListedResult:
     if answer:
         response = LineResponse(status_code=200, request_id=job.id, body=json.loads(answer))
-        return ListedResult(**dict(success(job)) | {"response": response})
+        text = read_answer(job.spec.endpoint, response.body).text
+        return ListedResult(**dict(success(job)) | {"response": response}, preview=text and text[:_PREVIEW_CHARS])
     if job.answer and _has_result(job) and _is_large(job):
         link = service.bucket.link(bodies.object_key(job.id, bodies.answer_name(job.answer)))
         return ListedResult(**dict(success(job)), body_url=link)

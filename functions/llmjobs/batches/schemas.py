@@ -165,4 +165,5 @@ class LineResult(Output):
 
 
 class ListedResult(LineResult):
+    preview: str | None = Field(None, description="The first 500 characters of the answer's text.")
     body_url: str | None = Field(None, description="A short-lived link that stands in for a body over 2 MB.")
