@@ -111,7 +111,7 @@ class Metered:
             event = api_event(request.method, request.url.path, query=request.url.query.decode())
             return self._respond(event | {"headers": dict(request.headers), "body": request.read().decode()})
 
-        return httpx2.Client(transport=httpx2.MockTransport(send))
+        return httpx2.Client(transport=httpx2.MockTransport(send), follow_redirects=True)
 
     def _respond(self, event):
         function = _function_for(event["requestContext"]["http"]["method"], event["rawPath"])

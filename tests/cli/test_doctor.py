@@ -228,7 +228,7 @@ def test_a_dead_letter_stops_counting_once_its_job_has_run_again(world, clinic):
 
 def test_a_new_accounts_quota_is_a_problem_until_the_settings_fit_it(world, clinic):
     clinic.account.quota = 10
-    assert is_problem(clinic.check(account_checks.concurrency), "room for 4 workers", "Service Quotas")
+    assert is_problem(clinic.check(account_checks.concurrency), "room for 2 workers", "Service Quotas")
 
     world.configure(workers={"resting_concurrency": 4, "peak_concurrency": 4})
     assert clinic.check(account_checks.concurrency).status == "ok"

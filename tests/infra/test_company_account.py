@@ -44,7 +44,7 @@ def test_the_key_encrypts_all_that_holds_data_and_serves_no_other_use():
     assert only("AWS::DynamoDB::Table", COMPANY)["SSESpecification"]["KMSMasterKeyId"] == KEY
     assert only("AWS::SecretsManager::Secret", COMPANY)["KmsKeyId"] == KEY
     assert {queue["KmsMasterKeyId"] for queue in resources("AWS::SQS::Queue", COMPANY).values()} == {KEY}
-    assert holders("kms:Decrypt", COMPANY) == [name for name in HANDLERS if name != "scaler"]
+    assert holders("kms:Decrypt", COMPANY) == HANDLERS
     assert "kms:ViaService" in statement_of("api", "kms:Decrypt", COMPANY)["Condition"]["StringLike"]
 
 
