@@ -50,7 +50,8 @@ def company_settings(account):
     events.put_rule(Name="done", EventBusName="orders", EventPattern=json.dumps(pattern))
     events.put_targets(Rule="done", EventBusName="orders", Targets=[{"Id": "queue", "Arn": queue}])
     prices = "[providers.main.models.dear]\nprices = { input = 100, output = 100 }\n"
-    return f'{prices}[stack]\nkms_key = "{key}"\npermissions_boundary = "developers"\nevent_bus = "orders"\ntracing = true\n'
+    options = f'kms_key = "{key}"\npermissions_boundary = "developers"\nevent_bus = "orders"\ntracing = true\n'
+    return f"{prices}[stack]\n{options}"
 
 
 @pytest.fixture(scope="module")
@@ -116,6 +117,7 @@ def test_a_budget_is_reserved_and_its_alarm_is_published(account):
     published, deadline = ("sweeper", "sns:Publish"), time.time() + 2 * PATIENCE
     while published not in {(row["caller"], row["action"]) for row in account.decisions()}:
         assert time.time() < deadline
+        time.sleep(2)
         deployment.invoke(STACK, "sweeper")
 
 
