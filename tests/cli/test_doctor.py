@@ -230,7 +230,7 @@ def test_a_new_accounts_quota_is_a_problem_until_the_settings_fit_it(world, clin
     clinic.account.quota = 10
     assert is_problem(clinic.check(account_checks.concurrency), "room for 2 workers", "Service Quotas")
 
-    world.configure(workers={"resting_concurrency": 4, "peak_concurrency": 4})
+    world.configure(workers={"resting_concurrency": 2, "peak_concurrency": 2})
     assert clinic.check(account_checks.concurrency).status == "ok"
 
 
