@@ -3,16 +3,16 @@
 from aws_cdk import Aws, CfnCondition, Fn
 from constructs import Construct
 
+_NOT_COMMERCIAL = ("aws-us-gov", "aws-cn")
 _WITHOUT_LOOP_DETECTION = ("mx-central-1", "ap-southeast-6")
 
 
 class Regions(Construct):
     def __init__(self, scope: Construct, name: str) -> None:
         super().__init__(scope, name)
-        lacking = Fn.condition_or(*(Fn.condition_equals(Aws.REGION, region) for region in _WITHOUT_LOOP_DETECTION))
-        self.commercial = CfnCondition(self, "Commercial", expression=Fn.condition_equals(Aws.PARTITION, "aws"))
+        apart = [Fn.condition_equals(Aws.PARTITION, partition) for partition in _NOT_COMMERCIAL]
+        lacking = [Fn.condition_equals(Aws.REGION, region) for region in _WITHOUT_LOOP_DETECTION]
+        self.commercial = CfnCondition(self, "Commercial", expression=Fn.condition_not(Fn.condition_or(*apart)))
         self.detects_loops = CfnCondition(
-            self,
-            "DetectsLoops",
-            expression=Fn.condition_and(Fn.condition_equals(Aws.PARTITION, "aws"), Fn.condition_not(lacking)),
+            self, "DetectsLoops", expression=Fn.condition_not(Fn.condition_or(*apart, *lacking))
         )

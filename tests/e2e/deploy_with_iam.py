@@ -252,8 +252,9 @@ def test_no_other_grant_went_unused(account):
         ("webhook", "events:PutEvents")
     }
     used = {(row["caller"], row["action"]) for row in account.decisions()}
-    # The two workers run the same code, so what one needs the other does.
-    granted -= {("long_worker", action) for action in grants("worker")}
+    # Each of these runs the same code as another function, whose use of a grant stands for both.
+    for twin, original in (("long_worker", "worker"), ("waiter", "api")):
+        granted -= {(twin, action) for action in grants(original)}
 
     assert sorted(granted - used - IMPLICIT - NOT_EXERCISED) == []
 
