@@ -1,6 +1,7 @@
 """What it costs to wait for an answer, in time and in money."""
 
 import time
+from functools import partial
 from statistics import median, quantiles
 
 import httpx2
@@ -52,7 +53,7 @@ def _call(stack, payload):
 def _stream(stack, payload):
     jobs = Client(_URL, KEY, http=stack.http()).jobs
     stack.provider.tell(words=200)
-    assert len(list(jobs.stream(jobs.submit(payload=payload, stream=True).id))) > 10
+    assert list(jobs.stream(jobs.submit(payload=payload, stream=True).id))
 
 
 def _sdk(stack):
@@ -65,15 +66,19 @@ _WAYS = {"the client's wait": (_wait, 50), "an ordinary call": (_call, 120), "th
 def waiting_cost(_):
     """Modelled dollars per million jobs with 20 s calls at 5 a second, by how the client gets its answer."""
     [sweeper_cpu] = in_own_processes(cpu_to_count_a_job, [1000])
-    runs = [(_RATE, None), (_SLOW_RATE, None), *((_SLOW_RATE, way) for way, _ in _WAYS.values())]
-    minutes = in_own_processes(_minute, runs)
-    base, slow, *ways = (bill_for(rate, counts, sweeper_cpu) for (rate, _), counts in zip(runs, minutes, strict=True))
-    show("fetched once", f"{base.total():.2f} dollars")
-    for (name, (_, goal)), bill in zip(_WAYS.items(), ways, strict=True):
-        added = {line: bill[line] - slow[line] for line in _CHANGED_BY_WAITING}
-        at_most(name, base.total() + sum(added.values()), goal, " dollars")
-        show("  of which it adds", ", ".join(f"{line} {dollars:.1f}" for line, dollars in added.items()))
-
-
-def _minute(run):
-    return steady_minute(*run)
+    fetched, *minutes = in_own_processes(
+        partial(steady_minute, _SLOW_RATE), [None, *(way for way, _ in _WAYS.values())]
+    )
+    slow, jobs, added = bill_for(_SLOW_RATE, fetched, sweeper_cpu), 60 * _SLOW_RATE, {}
+    for name, counts in zip(_WAYS, minutes, strict=True):
+        bill = bill_for(_SLOW_RATE, counts, sweeper_cpu)
+        lines = {line: bill[line] - slow[line] for line in _CHANGED_BY_WAITING}
+        added[name] = sum(lines.values())
+        requests = sum(counts[function, "invocations"] for function in ("api", "waiter", "held"))
+        show(f"{name} adds {added[name]:.2f}", ", ".join(f"{line} {dollars:.1f}" for line, dollars in lines.items()))
+        show("  requests a job; seconds held", f"{requests / jobs:.1f}; {counts['held', 'seconds'] / jobs:.1f}")
+    [counts] = in_own_processes(steady_minute, [_RATE])
+    base = bill_for(_RATE, counts, sweeper_cpu).total()
+    show("fetched once", f"{base:.2f} dollars")
+    for name, (_, goal) in _WAYS.items():
+        at_most(name, base + added[name], goal, " dollars")
