@@ -25,6 +25,7 @@ from llmjobs_cli.commands import (
     tenants,
     usage,
     webhooks,
+    workflows,
 )
 from llmjobs_cli.errors import CommandError
 from llmjobs_cli.terminal import note, say
@@ -85,6 +86,7 @@ app.command()(jobs.delete)
 app.command()(usage.usage)
 app.command()(audit.audit)
 app.add_typer(batches.app, name="batches")
+app.add_typer(workflows.app, name="workflows")
 app.add_typer(files.app, name="files")
 app.add_typer(bulk.app, name="bulk")
 app.add_typer(webhooks.app, name="webhooks")

@@ -21,6 +21,14 @@ from llmjobs.telemetry import log, tolerated
 
 # Under a backlog a late message is most likely just waiting its turn, but a lost one must not wait for ever.
 BACKLOG_GRACE = 15 * limits.MINUTE
+# The `seq` of a message that asks for a step now, whenever the next one is due.
+WAKE = -1
+_WAKE_TRIES = 3
+
+
+def feeder_lane(tenant: str) -> str:
+    """Steps have a lane of their own, so that they do not queue behind the jobs that they start."""
+    return f"{tenant}/feeders"
 
 
 class Stepped(Record):
@@ -44,8 +52,7 @@ class Stepped(Record):
 
     @property
     def lane(self) -> str:
-        """Steps have a lane of their own, so that they do not queue behind the jobs that they start."""
-        return f"{self.tenant}/feeders"
+        return feeder_lane(self.tenant)
 
     @property
     def overdue_at(self) -> float | None:
@@ -146,6 +153,10 @@ def scheduled_step(record: type[C], take: Callable[[Service, C], object]) -> Ste
     """A handler that calls `take` once the row's step is due. `take` ends by writing the row with its next step."""
 
     def handle(service: Service, return_by: float, message: Message, ticket: Ticket) -> None:
+        if message.seq == WAKE:
+            if not any(_step_now(service, record, message, take) for _ in range(_WAKE_TRIES)):
+                ticket.give_back(service.clock.now() + 1)
+            return
         row = service.table.get(record, message.key)
         if row is None or not row.is_open or row.seq != message.seq:
             return
@@ -161,3 +172,13 @@ def scheduled_step(record: type[C], take: Callable[[Service, C], object]) -> Ste
             ticket.give_back(service.clock.now() + 1)
 
     return handle
+
+
+def _step_now(service: Service, record: type[C], message: Message, take: Callable[[Service, C], object]) -> bool:
+    """False if another step came between, which may have looked too early to see what this message is about."""
+    try:
+        if (row := service.table.get(record, message.key)) and row.is_open:
+            take(service, row)
+    except Stale:
+        return False
+    return True

@@ -12,6 +12,7 @@ _BODY_DAYS = limits.RETENTION_DAYS + 2 * limits.EXPIRY_SECONDS // limits.DAY + 1
 OBJECT_DAYS = {
     "jobs/": _BODY_DAYS,
     "batches/": _BODY_DAYS,
+    "workflows/": _BODY_DAYS,
     "uploads/": UNFINISHED_UPLOAD_DAYS,
     "files/": limits.RETENTION_DAYS + 1,
 }

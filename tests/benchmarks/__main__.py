@@ -8,7 +8,7 @@ import signal
 import sys
 import time
 
-from tests.benchmarks import aws_usage, caps, cold_start, cost, report, speed, trouble, waiting
+from tests.benchmarks import aws_usage, caps, cold_start, cost, report, speed, trouble, waiting, workflows
 from tests.benchmarks.systems import Celery, Llmjobs, TunedCelery
 
 SYSTEMS = {"llmjobs": Llmjobs, "celery": Celery, "tuned": TunedCelery}
@@ -20,6 +20,7 @@ PARTS = {
         *(waiting.ordinary, waiting.waiting_cost),
         *(trouble.limit_configured, trouble.limit_learned, trouble.limit_guessed),
         *(trouble.tokens_configured, trouble.tokens_learned, trouble.urgent),
+        *(workflows.next_step, workflows.map_requests),
         *(trouble.outage, trouble.kill, trouble.dead_receiver),
     )
 }

@@ -9,7 +9,8 @@ def test_the_demo_says_that_it_is_simulated_and_verifies_every_webhook(tmp_path)
     assert demo.returncode == 0, demo.stderr
     assert demo.stdout.startswith("Provider: the simulator")
     assert 'ARGS="--out terms.xlsx"' in demo.stdout
-    assert demo.stdout.count("Simulated answer") == demo.stdout.count("signature verified") == 3
+    assert demo.stdout.count("\n  Simulated answer") == demo.stdout.count("signature verified") == 3
+    assert demo.stdout.count("report: Simulated answer") == 3 <= demo.stdout.count("rating: {'reason'")
     assert "GOVERNING_LAW" in demo.stdout
     assert "3 of 3 rows completed" in demo.stdout
     assert not list(tmp_path.iterdir())

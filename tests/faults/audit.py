@@ -16,6 +16,8 @@ from llmjobs.tenants.store import Tenant
 from llmjobs.tenants.usage import DailyUsage, month_of
 from llmjobs.webhooks.deliveries import Delivery
 from llmjobs.webhooks.endpoints import OWN_URL
+from llmjobs.workflows.model import Workflow
+from tests.faults.workflow_audit import workflows_ended
 
 
 @dataclass(frozen=True)
@@ -145,7 +147,7 @@ def _caps_held(evidence, jobs):
         spent[account] += row.booked
         if budgets.get(row.tenant) is not None:
             limit[account] = to_nanos(budgets[row.tenant])
-    for batch in evidence.rows(Batch):
+    for batch in (*evidence.rows(Batch), *evidence.rows(Workflow)):
         if batch.cap is not None:
             limit[f"cap#{batch.id}"], booked[f"cap#{batch.id}"] = to_nanos(batch.max_cost_usd), -batch.spent_uncapped
     for job in jobs.values():
@@ -181,6 +183,7 @@ def _nothing_is_due(evidence, jobs):
 _CHECKS = (
     _ended_once,
     _batches_ended,
+    workflows_ended,
     _bought_once,
     _events_arrived,
     _usage_adds_up,

@@ -22,6 +22,7 @@ from tests.faults import (
     operator_scenarios,
     ordinary_scenarios,
     pacing_scenarios,
+    workflow_scenarios,
 )
 from tests.faults.faulty_world import FaultyWorld
 from tests.faults.injection import HTTP, Fault, Plan
@@ -38,6 +39,7 @@ SCENARIOS = [
     *erasure_scenarios.ALL,
     *pacing_scenarios.ALL,
     *cost_scenarios.ALL,
+    *workflow_scenarios.ALL,
 ]
 
 

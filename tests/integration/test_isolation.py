@@ -28,6 +28,7 @@ REFERENCES = {
     "tenant": "tenant_id",
     "after": "job_id",
     "batch_id": "batch_id",
+    "workflow_id": "workflow_id",
     "source_id": "job_id",
     "input_file_id": "file_id",
     "payload_file_id": "file_id",
@@ -37,6 +38,7 @@ REFERENCES = {
 BODIES = {
     "POST /v1/jobs": {"model": "m", "prompt": "Hi"},
     "POST /v1/responses": {"model": "m", "input": "Hi", "background": True},
+    "POST /v1/workflows": {"steps": {"a": {"model": "m", "prompt": "Hi"}}},
     "POST /v1/bulk/delete": {"created_after": 0},
     "POST /v1/batches": {"input_file_id": "file_0", "endpoint": CHAT},
     "POST /v1/uploads/{upload_id}/complete": {"part_ids": ["part_whole"]},
@@ -85,14 +87,14 @@ def test_a_member_can_neither_see_nor_change_what_is_another_tenants(place, name
     replies = [send(place.stranger, name, place.ids)]
     for where, field in references_in(OPERATIONS[name]):
         reply = send(place.stranger, name, place.ids, **{where: {field: place.ids[REFERENCES[field]]}})
-        assert reply.status_code >= 400 or field in ("after", "batch_id", "source_id"), field
+        assert reply.status_code >= 400 or field in ("after", "batch_id", "workflow_id", "source_id"), field
         replies.append(reply)
 
     assert "{" not in name or replies[0].status_code in (403, 404)
     private = [
         MARK,
         f'"{TENANT}"',
-        *(each for kind, each in place.ids.items() if kind not in ("provider", "tenant_id")),
+        *(each for kind, each in place.ids.items() if kind not in ("provider", "tenant_id", "step_name")),
     ]
     for reply in replies:
         assert reply.status_code < 500

@@ -29,6 +29,8 @@ def furnish(world):
     world.settle()
     ids["response_id"] = made("/v1/responses", {"model": "m", "input": MARK, "background": True})
     ids["batch_id"] = batch()
+    steps = {"only": {"model": "m", "prompt": "{{ input.note }}"}}
+    ids["workflow_id"] = made("/v1/workflows", {"steps": steps, "input": {"note": MARK}, "metadata": {"note": MARK}})
     ids["erasure_id"] = owner.delete(f"/v1/batches/{batch()}").json()["erasure"]["id"]
     world.settle()
     world.service().queue(layout.DEAD_JOBS).send_text(MARK)
@@ -42,5 +44,6 @@ def furnish(world):
         "dead_letter_id": world.api.get("/v1/dead_letters").json()["first_id"],
         "tenant_id": TENANT,
         "provider": "main",
+        "step_name": "only",
     }
     return owner, ids

@@ -43,6 +43,8 @@ def fill(world, tenant, mark):
     [message, *_] = world.aws.messages(layout.JOBS)
     world.service().queue(layout.DEAD_JOBS).send_text(message.body)
     start_batch(world, client, mark)
+    steps = {"each": {"for_each": "input.all", "model": "m", "prompt": "{{ item }}"}}
+    made(client, "/v1/workflows", {"steps": steps, "input": {"all": [mark]}, "metadata": {"note": mark}})
     world.settle()
     world.sweep()
     return client

@@ -22,6 +22,7 @@ from llmjobs_cli.client.tenants import Tenants
 from llmjobs_cli.client.transport import Resource, Transport
 from llmjobs_cli.client.usage import Usage
 from llmjobs_cli.client.webhooks import Webhooks
+from llmjobs_cli.client.workflows import Workflows
 from llmjobs_cli.errors import ApiError, CommandError, InvalidWebhook, Unreachable, WaitTimedOut
 
 __all__ = [
@@ -56,6 +57,7 @@ class Client:
         self.jobs = Jobs(transport)
         self.files = Files(transport)
         self.batches = Batches(transport)
+        self.workflows = Workflows(transport)
         self.estimates = Estimates(transport)
         self.webhooks = Webhooks(transport)
         self.bulk = Bulk(transport)

@@ -7,6 +7,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from llmjobs.batches.schemas import BatchView
 from llmjobs.jobs.schemas import JobView
 from llmjobs.shapes import Output
+from llmjobs.workflows.schemas import WorkflowView
 from llmjobs_cli.errors import InvalidWebhook
 
 
@@ -16,7 +17,7 @@ class WebhookEvent(Output):
     created_at: int
     # Rises with each of a job's events, which can arrive out of order.
     sequence: int
-    data: JobView | BatchView
+    data: JobView | BatchView | WorkflowView
 
 
 def verify_webhook(body: bytes | str, headers: Mapping[str, str], secret: str) -> WebhookEvent:

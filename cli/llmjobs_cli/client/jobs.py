@@ -41,6 +41,8 @@ class JobFilter(TypedDict, total=False):
     status: Status | str | None
     tenant: str | None
     batch_id: str | None
+    workflow_id: str | None
+    step: str | None
     reference: str | None
     created_after: int | None
     created_before: int | None

@@ -26,10 +26,11 @@ def demo(
     local_model: LocalModel = False,
     out: Annotated[Path | None, Option(help="Keep the spreadsheet, as this .csv or .xlsx file.")] = None,
 ) -> None:
-    """Start the service and run three short contracts through it: as jobs with webhooks, and to a spreadsheet."""
+    """Start the service and run three short contracts through it: as jobs, to a spreadsheet, and in a workflow."""
     config = read_config(config_file, simulate=simulate, local_model=local_model)
 
     from llmjobs_cli.client import Client
+    from llmjobs_cli.demo.review import review
     from llmjobs_cli.demo.spreadsheet import to_spreadsheet
     from llmjobs_cli.demo.tour import tour
     from llmjobs_cli.local.data_dir import DataDir
@@ -66,6 +67,9 @@ def demo(
                         client, model, sheet, Path(folder), with_schema=not local_model, minutes=minutes
                     )
                 say(f"Saved {out}." if out else _HOW_TO_KEEP)
+            if all_done:
+                with _repeating(service.replace_the_dead):
+                    all_done = review(client, model, Path(folder), is_tiny_model=local_model, minutes=minutes)
     if not all_done:
         raise Exit(ExitCode.JOB_NOT_COMPLETED)
 

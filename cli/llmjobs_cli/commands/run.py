@@ -29,6 +29,12 @@ def run(
         str | None, Option("--model", "-m", help="A provider's model, or a route. Replaces a batch file's own.")
     ] = None,
     sheet: Annotated[str | None, Option(help="The sheet to read, if several have the prompt's columns.")] = None,
+    workflow: Annotated[
+        str | None, Option(metavar="FILE", help="Steps to run on the documents, in JSON or YAML; or long_document.")
+    ] = None,
+    step: Annotated[
+        list[str] | None, Option(metavar="NAME", help="With --workflow, a step to write instead of the last ones.")
+    ] = None,
     retry_failed: Annotated[bool, Option("--retry-failed", help="Run the rows that failed again.")] = False,
     fresh: Annotated[bool, Option("--fresh", help="Forget earlier answers, and pay for every row again.")] = False,
     estimate: Annotated[bool, Option("--estimate", help="Only say what it would cost. No model is called.")] = False,
@@ -59,11 +65,26 @@ def run(
     if output_tokens is not None and not estimate:
         raise CommandError("--output-tokens is what --estimate assumes. It does not limit the answers.")
     given = [path for path in (source, prompt_file, schema) if path]
+    if workflow is not None and (estimate or sheet is not None):
+        raise CommandError(f"{'--estimate' if estimate else '--sheet'} cannot be used with --workflow.")
+    if step and workflow is None:
+        raise CommandError("--step names a step of a --workflow.")
     check_writable(out, given)
+    prompt = read_text(prompt_file) if prompt_file else prompt
+    named_schema = (read_text(schema), str(schema)) if schema else None
+    if workflow is not None:
+        from llmjobs_cli.run.workflows.command import options_of, run_workflows
+        from llmjobs_cli.run.workflows.tasks import Tasks, body_of
+
+        body = body_of(workflow, prompt=prompt, schema=named_schema, model=model, call_timeout=call_timeout)
+        tasks = Tasks(source, body, workflow, [out, Path(workflow), *given[1:]])
+        options = options_of(window, priority, reference)
+        run_workflows(tasks, out, options, max_cost=max_cost, steps=step or (), retry_failed=retry_failed, fresh=fresh)
+        return
     inputs = inputs_of(
         source,
-        prompt=read_text(prompt_file) if prompt_file else prompt,
-        schema=(read_text(schema), str(schema)) if schema else None,
+        prompt=prompt,
+        schema=named_schema,
         model=model,
         sheet=sheet,
         leave_out=[out, *given[1:]],

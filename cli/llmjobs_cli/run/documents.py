@@ -17,6 +17,7 @@ from llmjobs_cli.run.inputs import Input, fingerprint
 from llmjobs_cli.run.journal import Journal
 from llmjobs_cli.run.progress import Bar
 from llmjobs_cli.run.question import Question
+from llmjobs_cli.run.schema import Shape
 from llmjobs_cli.terminal import note
 
 READABLE = (".pdf", ".docx", ".txt", ".text", ".md", ".markdown", ".png", ".jpg", ".jpeg", ".gif", ".webp")
@@ -27,18 +28,20 @@ _CLUTTER = (".", "~$", "__macosx", "thumbs.db", "desktop.ini")
 _UPLOADS_AT_ONCE = 4
 
 
-class Documents:
-    def __init__(self, source: Path, question: Question, *, leave_out: Sequence[Path] = ()) -> None:
-        self._question, self._shape = question, question.shape()
+class Folder:
+    """`settings` are what else could change an answer."""
+
+    def __init__(
+        self, source: Path, settings: Mapping[str, str], *, shape: Shape | None = None, leave_out: Sequence[Path] = ()
+    ) -> None:
+        self.settings, self._shape = settings, shape
         self._paths = _documents_in(source, leave_out) if source.is_dir() else [source]
         self._versions: dict[int, str] = {}
-        self.endpoint: Endpoint = CHAT
-        self.headings: Sequence[str] = ()
-        self.settings: Mapping[str, str] = question.settings()
         folder = source if source.is_dir() else source.parent
         self.items: Sequence[Input] = [self._item(line, path, folder) for line, path in enumerate(self._paths, 1)]
 
-    def requests(self, items: Sequence[Input], client: Client, journal: Journal) -> Iterator[dict[str, Any]]:
+    def file_ids(self, items: Sequence[Input], client: Client, journal: Journal) -> Iterator[str]:
+        """Uploads those that the service does not have."""
         known = journal.uploads()
 
         def upload(item: Input) -> str:
@@ -57,9 +60,7 @@ class Documents:
                 for done, (item, file_id) in enumerate(zip(items, pool.map(upload, items), strict=True), 1):
                     journal.note_upload(self._versions[item.line], file_id)
                     bar.show(done, len(items))
-                    # The number keeps apart two names that are alike once cut short or made valid.
-                    custom_id = f"{item.line}:{item.name}"[: limits.CUSTOM_ID_CHARS]
-                    yield {"custom_id": custom_id, "body": self._question.about(file_id)}
+                    yield file_id
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
@@ -76,6 +77,20 @@ class Documents:
             fault = f"The file cannot be read: {error.strerror}."
         version = self._versions[line] = fingerprint(relative, content)
         return Input(jsontext.repair(relative), line, fingerprint(version, self.settings), self._shape, fault)
+
+
+class Documents(Folder):
+    def __init__(self, source: Path, question: Question, *, leave_out: Sequence[Path] = ()) -> None:
+        super().__init__(source, question.settings(), shape=question.shape(), leave_out=leave_out)
+        self._question = question
+        self.endpoint: Endpoint = CHAT
+        self.headings: Sequence[str] = ()
+
+    def requests(self, items: Sequence[Input], client: Client, journal: Journal) -> Iterator[dict[str, Any]]:
+        for item, file_id in zip(items, self.file_ids(items, client, journal), strict=True):
+            # The number keeps apart two names that are alike once cut short or made valid.
+            custom_id = f"{item.line}:{item.name}"[: limits.CUSTOM_ID_CHARS]
+            yield {"custom_id": custom_id, "body": self._question.about(file_id)}
 
 
 def how_to_convert(path: Path) -> str:

@@ -21,6 +21,7 @@ _TABLES = f"""
         token TEXT PRIMARY KEY, file_id TEXT, endpoint TEXT, options TEXT, is_retry INT, batch_id TEXT, collected INT);
     CREATE TABLE IF NOT EXISTS rows (key TEXT PRIMARY KEY, token TEXT, line INT, failed INT, result TEXT);
     CREATE INDEX IF NOT EXISTS rows_by_line ON rows (token, line);
+    CREATE TABLE IF NOT EXISTS workflows (key TEXT PRIMARY KEY, token TEXT, request TEXT, id TEXT, outcome TEXT);
     PRAGMA user_version = {_FORMAT};
 """
 
@@ -35,6 +36,16 @@ class Submission(NamedTuple):
     is_retry: bool
     batch_id: str | None = None
     collected: bool = False
+
+
+class WorkflowEntry(NamedTuple):
+    """All that is needed to ask for the same workflow again. `token` is its idempotency key."""
+
+    key: str
+    token: str
+    request: str
+    workflow_id: str | None = None
+    has_outcome: bool = False
 
 
 class Journal:
@@ -144,10 +155,37 @@ class Journal:
         found = self._db.execute("SELECT result FROM rows WHERE key = ? AND result IS NOT NULL", (key,)).fetchone()
         return LineResult.model_validate(json.loads(found[0])) if found else None
 
+    def workflows(self) -> dict[str, WorkflowEntry]:
+        rows = self._db.execute("SELECT key, token, request, id, outcome IS NOT NULL FROM workflows ORDER BY rowid")
+        return {row[0]: WorkflowEntry(*row) for row in rows}
+
+    def note_workflow(self, key: str, request: str) -> WorkflowEntry:
+        entry = WorkflowEntry(key, uuid.uuid4().hex, request)
+        with self._db:
+            self._db.execute("REPLACE INTO workflows (key, token, request) VALUES (?, ?, ?)", entry[:3])
+        return entry
+
+    def note_workflow_id(self, key: str, workflow_id: str) -> None:
+        with self._db:
+            self._db.execute("UPDATE workflows SET id = ?, request = '' WHERE key = ?", (workflow_id, key))
+
+    def note_workflow_outcome(self, key: str, outcome: str | None) -> None:
+        with self._db:
+            self._db.execute("UPDATE workflows SET outcome = ? WHERE key = ?", (outcome, key))
+
+    def workflow_outcome(self, key: str) -> str | None:
+        found = self._db.execute("SELECT outcome FROM workflows WHERE key = ?", (key,)).fetchone()
+        return found[0] if found else None
+
+    def forget_workflow(self, key: str) -> None:
+        with self._db:
+            self._db.execute("DELETE FROM workflows WHERE key = ?", (key,))
+
     def start_over(self) -> None:
         with self._db:
             self._db.execute("DELETE FROM rows")
             self._db.execute("DELETE FROM submissions")
+            self._db.execute("DELETE FROM workflows")
             self._db.execute("REPLACE INTO facts VALUES ('starting over', 'yes')")
 
     def is_starting_over(self) -> bool:

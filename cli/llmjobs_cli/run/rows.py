@@ -71,6 +71,7 @@ class Summary:
     tokens: int = 0
     cost_usd: float | None = None
     cost_is_partial: bool = False
+    why_skipped: str = " as empty"
 
     @classmethod
     def of(cls, rows: Iterable[Row]) -> Self:
@@ -89,7 +90,7 @@ class Summary:
     def __str__(self) -> str:
         rows = f"{self.completed:,} of {self.completed + self.failed:,} rows completed"
         if self.skipped:
-            rows += f", and {self.skipped:,} skipped as empty"
+            rows += f", and {self.skipped:,} skipped{self.why_skipped}"
         if self.cost_usd is None:
             return f"{rows}; {self.tokens:,} tokens, at an unknown price."
         places = 6 if 0 < self.cost_usd < 0.0001 else 4

@@ -63,6 +63,7 @@ _USUAL_ROUTES = [*router.routes, *jobs.router.routes]
 _OTHER_MODULES = (
     "files",
     "batches",
+    "workflows",
     "provider_batches",
     "estimates",
     "responses",

@@ -16,7 +16,8 @@ from llmjobs.batches.window import Flow, room_for
 from llmjobs.errors import RequestError
 from llmjobs.jobs import bodies, transitions
 from llmjobs.jobs.children import Children, is_away, look_at_children, pooled_if_economy, put_away
-from llmjobs.jobs.model import Job, Size, Spec
+from llmjobs.jobs.model import Job
+from llmjobs.jobs.parents import JOBS_PER_TRANSACTION, after_earlier_run, blank_job, refused
 from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.spending import COST_CAP_REACHED
 from llmjobs.jobs.store import apply
@@ -26,8 +27,6 @@ from llmjobs.tenants.store import Tenant, settings_of
 
 # Time for the calls that a cancel finds running, and that are paid for already, to end by themselves.
 CANCEL_GRACE = 10
-# Each takes two of a transaction's 100 rows.
-_LINES_PER_TRANSACTION = 45
 _STEP_LINES = 1000
 _STEP_BYTES = 4 * limits.MB
 
@@ -92,7 +91,7 @@ def _release(service: Service, tenant: Tenant, batch: Batch, room: int) -> Batch
     """Lines that go straight to a provider batch's pool take no worker's slot, and so none of the room."""
     is_free = batch.priority == "economy" and not tenant.max_unfinished_jobs
     lines = _next_lines(service, batch, _STEP_LINES if is_free else room)
-    while room and (some := list(islice(lines, _LINES_PER_TRANSACTION))):
+    while room and (some := list(islice(lines, JOBS_PER_TRANSACTION))):
         # On a retry, most lines have a job already, and most of those are done with.
         keys = [batch.job_key(line.number) for line in some if line.number <= batch.reached]
         earlier = {line_of(job.id): job for job in service.table.get_many(Job, keys)}
@@ -117,7 +116,7 @@ def _release(service: Service, tenant: Tenant, batch: Batch, room: int) -> Batch
 
 
 def _next_lines(service: Service, batch: Batch, room: int) -> Iterator[Line]:
-    likely_bytes = (room + _LINES_PER_TRANSACTION) * batch.input_bytes // batch.total
+    likely_bytes = (room + JOBS_PER_TRANSACTION) * batch.input_bytes // batch.total
     for line in islice(lines_from(service, batch, likely_bytes), _STEP_LINES):
         yield line
         if line.end - batch.cursor.offset >= _STEP_BYTES:
@@ -143,22 +142,6 @@ def _job_for(service: Service, tenant: Tenant, batch: Batch, line: Line, before:
     try:
         draft = draft_line(service, tenant, batch, line.number, request)
     except RequestError as error:
-        job = Job(
-            id=batch.job_id(line.number),
-            tenant=batch.tenant,
-            created_at=now,
-            spec=Spec(endpoint=batch.endpoint, models=[request.body["model"]]),
-            size=Size(request_bytes=0, tokens=0, least_tokens=0),
-        )
-        job = _after(before, as_line(job, batch, request.custom_id))
-        return transitions.fail(job, seq=job.seq, code=error.code, message=error.message, now=now), b""
-    return _after(before, draft.job), draft.payload
-
-
-def _after(before: Job | None, job: Job) -> Job:
-    """A line that has run before keeps its attempts and usage."""
-    if before is None:
-        return job
-    again = transitions.retry(before, run=before.run.number, now=job.created_at)
-    has_objects = job.has_objects or again.has_objects
-    return again.but(spec=job.spec, size=job.size, notes=job.notes, has_objects=has_objects)
+        job = blank_job(batch.job_id(line.number), batch.tenant, batch.endpoint, request.body["model"], now)
+        return refused(after_earlier_run(before, as_line(job, batch, request.custom_id)), error), b""
+    return after_earlier_run(before, draft.job), draft.payload

@@ -1,20 +1,16 @@
 """The batch's row. What came of each line is in that line's job."""
 
-import math
-from dataclasses import replace
 from enum import StrEnum
 from typing import ClassVar
 
 from llmjobs import limits
 from llmjobs.aws.layout import WORKER_TIMEOUT
-from llmjobs.aws.queues import Outgoing
 from llmjobs.aws.records import ERASING, Key, Listing, Record, Stored
 from llmjobs.batches.schemas import BatchStatus, LineFault, window_seconds
 from llmjobs.jobs.model import job_key
+from llmjobs.jobs.parents import Parent
 from llmjobs.jobs.schemas import Endpoint
 from llmjobs.jobs.selection import line_prefix
-from llmjobs.shapes import Priority
-from llmjobs.stepper import Scheduled
 from llmjobs.tally import Tally, to_nanos
 
 # A retry ends this long before the first run's jobs may go, which leaves time to write its files.
@@ -47,12 +43,9 @@ class Counts(Stored):
     usage: Tally = Tally()
 
 
-class Batch(Scheduled):
+class Batch(Parent):
     kind: ClassVar[str] = "batch"
-    leads_others: ClassVar[bool] = True
-
-    id: str
-    created_at: float
+    feeding_state: ClassVar[str] = BatchStatus.IN_PROGRESS
 
     # What was asked for.
     input_file_id: str
@@ -64,7 +57,6 @@ class Batch(Scheduled):
     metadata: dict[str, str] | None = None
     reference: str | None = None
     webhook_url: str | None = None
-    priority: Priority = "normal"
     fallback_models: list[str] = []
     timeout_seconds: int
     max_attempts: int
@@ -96,13 +88,11 @@ class Batch(Scheduled):
     cursor: Cursor = Cursor()
     counts: Counts = Counts()
 
-    # While feeding: the lines that have a job and are not yet in the counts, and how many may hold a worker's slot.
+    # While feeding: the lines that have a job and are not yet in the counts.
     open_lines: list[int] = []
-    busy: int = 0
     # More such lines, which are with a provider. See jobs/children.py.
     away: dict[int, str] = {}
     pull_back_at: float | None = None
-    waiting_for: str | None = None
     progress_at: float = 0
     # The last line that any run has made a job for.
     reached: int = 0
@@ -187,10 +177,6 @@ class Batch(Scheduled):
         if self.deleted_at:
             return Listing(self.id, self.tenant, ERASING, by_owner=False) if self.has_objects else None
         return Listing(self.id, self.tenant, self.status)
-
-    def outgoing(self, now: float) -> Outgoing:
-        """SQS delays by whole seconds, and the step sleeps the rest."""
-        return replace(super().outgoing(now), delay=math.floor(self.next_at - now))
 
     def job_id(self, line: int) -> str:
         return f"{line_prefix(self.id)}{line:06d}"

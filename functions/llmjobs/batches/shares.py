@@ -1,15 +1,15 @@
 """Dividing the window: first between tenants, and then between each tenant's batches."""
 
-from collections.abc import Sequence
+import heapq
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import ClassVar, get_args
 
 from llmjobs.aws.indexes import IndexQuery
 from llmjobs.aws.records import Key, Record
 from llmjobs.aws.table import Table
-from llmjobs.batches.model import Batch
-from llmjobs.batches.schemas import BatchStatus
 from llmjobs.cache import Cache
+from llmjobs.jobs.parents import Parent
 from llmjobs.limits import MINUTE
 from llmjobs.shapes import Priority
 
@@ -17,7 +17,7 @@ _BATCHES_READ = 200
 _PARTITION = "window"
 
 
-def share_of(batch: Batch, rivals: Sequence[Batch], window: int) -> int:
+def share_of(batch: Parent, rivals: Sequence[Parent], window: int) -> int:
     """The lines that it may have open. `rivals` are the other batches that want some.
 
     The shares add up to no more than the window, so batches that step at the same moment cannot overfill it together.
@@ -30,7 +30,7 @@ def share_of(batch: Batch, rivals: Sequence[Batch], window: int) -> int:
     return lines + (rank < left_over)
 
 
-def _precedence(batch: Batch) -> tuple[int, float, str]:
+def _precedence(batch: Parent) -> tuple[int, float, str]:
     return get_args(Priority).index(batch.priority), batch.created_at, batch.id
 
 
@@ -56,10 +56,10 @@ class RunningBatches:
 
     def __init__(self, table: Table) -> None:
         self._table = table
-        self._recent: Cache[list[Batch]] = Cache(table.clock, 1)
+        self._recent: Cache[list[Parent]] = Cache(table.clock, 1)
         self._announced: Cache[Latecomer] = Cache(table.clock, MINUTE / 2)
 
-    def around(self, batch: Batch) -> list[Batch]:
+    def around(self, batch: Parent) -> list[Parent]:
         oldest = self._oldest(None)
         if len(oldest) < _BATCHES_READ:
             return oldest
@@ -70,6 +70,10 @@ class RunningBatches:
         late = {each.tenant for each in self._table.query(Latecomer, _PARTITION, "tenant")} - seen
         return [*oldest, *(each for tenant in late for each in self._oldest(tenant))]
 
-    def _oldest(self, tenant: str | None) -> list[Batch]:
-        index = IndexQuery(self._table, Batch, tenant, [BatchStatus.IN_PROGRESS], oldest_first=True)
-        return self._recent.get(tenant, lambda: list(islice(index.walk(), _BATCHES_READ)))
+    def _oldest(self, tenant: str | None) -> list[Parent]:
+        return self._recent.get(tenant, lambda: list(islice(self._walk(tenant), _BATCHES_READ)))
+
+    def _walk(self, tenant: str | None) -> Iterator[Parent]:
+        kinds = Parent.__subclasses__()
+        indexes = (IndexQuery(self._table, kind, tenant, [kind.feeding_state], oldest_first=True) for kind in kinds)
+        return heapq.merge(*(index.walk() for index in indexes), key=lambda each: each.created_at)

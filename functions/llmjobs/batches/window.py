@@ -1,6 +1,7 @@
 """How many more lines a batch may start, and when it should look again.
 
 All running batches share one window, which is smaller than the workers' slots, so a single job always finds one free.
+A workflow whose map is running counts as a batch here.
 """
 
 from collections import Counter
@@ -8,12 +9,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from llmjobs.batches.model import Batch
 from llmjobs.batches.shares import RunningBatches, share_of
 from llmjobs.config import Config, usual_window
 from llmjobs.costs.budgets import MONTHLY_BUDGET, reason_to_hold
 from llmjobs.jobs.census import unfinished_jobs
 from llmjobs.jobs.model import Job
+from llmjobs.jobs.parents import Parent
 from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.spending import COST_CAP
 from llmjobs.limits import MINUTE
@@ -73,7 +74,7 @@ class Room(NamedTuple):
     limited_by: str
 
 
-def room_for(service: Service, tenant: Tenant, batch: Batch, flow: Flow) -> Room:
+def room_for(service: Service, tenant: Tenant, batch: Parent, flow: Flow) -> Room:
     if reason := reason_to_hold(service, tenant):
         return Room(0, reason)
     running = service.shared(_running_batches).around(batch)
@@ -99,7 +100,7 @@ def window_after(config: Config, seconds: float) -> int:
     return config.batches.window or min(last, int(first * 2 ** min(10, seconds / _DOUBLING_SECONDS)))
 
 
-def _wants_slots(batch: Batch) -> bool:
+def _wants_slots(batch: Parent) -> bool:
     return batch.waiting_for in (None, CAPACITY)
 
 

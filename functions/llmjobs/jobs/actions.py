@@ -135,6 +135,8 @@ def retry(service: Service, job: Job) -> Job:
 def retry_for_client(service: Service, job: Job) -> Job:
     if job.batch_id:
         raise Conflict(f"Job {job.id} is a line of {job.batch_id}. Retry the batch.", code="not_retryable")
+    if job.workflow_id:
+        raise Conflict(f"Job {job.id} belongs to {job.workflow_id}. Retry the workflow.", code="not_retryable")
     if job.status in (Status.FAILED, Status.CANCELLED):
         check_caps(service, settings_of(service, job.tenant))
     return retry(service, job)

@@ -62,6 +62,8 @@ class Spec(Stored):
     retention_seconds: int = 30 * limits.DAY
     # The nanodollars that it and the other jobs of its parent may spend.
     cap: int | None = None
+    # The kind of its parent, if that waits to be told of its end.
+    wakes: str | None = None
 
 
 class Size(Stored):
@@ -238,6 +240,10 @@ class Job(Stepped):
     @property
     def batch_id(self) -> str | None:
         return self.parent if self.parent and self.parent.startswith("batch_") else None
+
+    @property
+    def workflow_id(self) -> str | None:
+        return None if self.batch_id else self.parent
 
     @property
     def has_documents(self) -> bool:

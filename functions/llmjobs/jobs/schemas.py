@@ -92,7 +92,8 @@ class JobView(Output):
     model: str
     priority: Priority = "normal"
     batch_id: str | None
-    custom_id: str | None = Field(None, description="Which line of its batch this is.")
+    workflow_id: str | None = None
+    custom_id: str | None = Field(None, description="Which line of its batch this is, or which step of its workflow.")
     result: dict[str, Any] | None = Field(
         None, description="The provider's body, in the endpoint's format. Lists leave it out."
     )

@@ -18,20 +18,22 @@ class JobFilter(BaseModel, defer_build=True):
     status: Annotated[Status | None, Field(strict=False)] = None
     tenant: Annotated[TenantName | None, Field(description="For admins, who otherwise see every tenant.")] = None
     batch_id: Identifier | None = None
+    workflow_id: Identifier | None = None
     reference: Reference | None = None
     created_after: Timestamp | None = None
     created_before: Timestamp | None = None
-    # No index holds these three, so they are checked on the rows that the others select.
+    # No index holds these, so they are checked on the rows that the others select.
     model: ModelName | None = None
     error_code: Annotated[str, Field(max_length=100)] | None = None
     custom_id: Annotated[str, Field(max_length=limits.CUSTOM_ID_CHARS)] | None = None
+    step: Annotated[Identifier | None, Field(description="The name of a step of a workflow.")] = None
 
     def index_query(self, service: Service, owner: str | None, states: tuple[str, ...] = ()) -> IndexQuery[Job]:
         """The narrowest range of an index that holds all that the filter selects."""
         states = states or ((Status.FAILED,) if self.error_code else ())
         states = (state_of(self.status),) if self.status else states or (() if owner else STATES)
-        if self.batch_id:
-            first = line_prefix(self.batch_id)
+        if parent := self.batch_id or self.workflow_id:
+            first = line_prefix(parent)
             return ByReference(service.table, Job, owner, states, first, first + "~", reference=self.reference)
         return ByReference(service.table, Job, owner, states, *self._id_range, reference=self.reference)
 
@@ -50,9 +52,12 @@ class JobFilter(BaseModel, defer_build=True):
             and self.model in (None, job.spec.models[0])
             and self.error_code in (None, job.error and job.error.code)
             and self.custom_id in (None, job.spec.custom_id)
+            and self.batch_id in (None, job.batch_id)
+            and self.workflow_id in (None, job.workflow_id)
+            and self.step in (None, job.workflow_id and (job.spec.custom_id or "").partition("[")[0])
         )
 
 
-def line_prefix(batch_id: str) -> str:
-    """How the ids of a batch's jobs begin."""
-    return f"job_{batch_id.removeprefix('batch_')}_"
+def line_prefix(parent_id: str) -> str:
+    """How the ids of a batch's or a workflow's jobs begin."""
+    return f"job_{parent_id.rpartition('_')[2]}_"

@@ -21,7 +21,7 @@ from llmjobs.jobs.schemas import Status
 from llmjobs.outcome import RATE_LIMITED, Outcome
 from llmjobs.pacing.admission import Admission
 from llmjobs.service import Service
-from llmjobs.stepper import advance, send_steps
+from llmjobs.stepper import WAKE, advance, feeder_lane, send_steps
 from llmjobs.telemetry import log, tolerated
 from llmjobs.tenants.keys import ApiKey
 
@@ -64,6 +64,7 @@ def apply(service: Service, job: Job, transition: Transition, *, also: Sequence[
         ledger.note(booked)
         _log_transition(before, after)
         _let_go(service, before, after)
+        wake_parents(service, [] if before.status.is_final else [after])
     return after
 
 
@@ -98,6 +99,7 @@ def commit_together(service: Service, pairs: Sequence[tuple[Job, Job]], *others:
         _log_transition(before, after)
         _let_go(service, before, after)
     send_steps(service, [after for before, after in changed if after.seq != before.seq])
+    wake_parents(service, [after for before, after in changed if not before.status.is_final])
     return [written.get(job.id, job) for job, _ in pairs]
 
 
@@ -114,6 +116,15 @@ def settling(service: Service, attempt: int, outcome: Outcome) -> Transition:
         return settled.but(has_objects=True) if in_bucket and settled is not job else settled
 
     return settle
+
+
+def wake_parents(service: Service, jobs: Sequence[Job]) -> None:
+    """For jobs that have just been written. If a send fails, the parent still looks by itself."""
+    for job in jobs:
+        if job.status.is_final and job.parent and (kind := job.spec.wakes):
+            with tolerated("wake parent", job=job.id):
+                message = Message(kind=kind, key=Key(job.parent, kind), seq=WAKE)
+                service.queue(layout.JOBS).send(Outgoing(message, feeder_lane(job.tenant)))
 
 
 def _let_go(service: Service, before: Job, after: Job) -> None:

@@ -20,6 +20,10 @@ from llmjobs.webhooks.endpoints import OWN_URL
 
 # What Lambda's 6 MB reply holds once it is base64, less room for the rest of the job.
 _REPLY_BYTES = 4200 * limits.KB
+_IN_PARTS = (
+    " To read the document in parts, use the ready workflow long_document: `llmjobs run --workflow long_document`,"
+    " or that `preset` in POST /v1/workflows."
+)
 
 
 def summary(job: Job, delivery: Delivery | None = None, *, for_admin: bool = False) -> JobView:
@@ -41,6 +45,7 @@ def summary(job: Job, delivery: Delivery | None = None, *, for_admin: bool = Fal
         model=job.spec.models[0],
         priority=job.spec.priority,
         batch_id=job.batch_id,
+        workflow_id=job.workflow_id,
         custom_id=job.spec.custom_id,
         finish_reason=answered.outcome.finish_reason if answered else None,
         error=_job_error(job, for_admin),
@@ -94,12 +99,19 @@ def public_error(job: Job) -> str:
     if job.error is None:
         return ""
     ours, quotes, _ = public_message(job.error).partition(LAST_ERROR)
-    return f"{ours}{quotes}{public_message(job.attempts[-1].outcome) if quotes and job.attempts else ''}"
+    return f"{ours}{quotes}{public_message(job.attempts[-1].outcome) if quotes and job.attempts else ''}{_advice(job)}"
 
 
 def _job_error(job: Job, for_admin: bool) -> JobError | None:
     error = _error(job.error, for_admin)
-    return error if for_admin or error is None else JobError(code=error.code, message=public_error(job))
+    if error is None:
+        return None
+    return JobError(code=error.code, message=error.message + _advice(job) if for_admin else public_error(job))
+
+
+def _advice(job: Job) -> str:
+    is_too_long = job.error and job.error.code in ("context_length_exceeded", "exceeds_token_limit")
+    return _IN_PARTS if is_too_long and job.has_documents else ""
 
 
 def _error(outcome: Outcome | None, for_admin: bool) -> JobError | None:

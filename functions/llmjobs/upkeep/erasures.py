@@ -27,13 +27,15 @@ from llmjobs.tenants.store import Tenant
 from llmjobs.upkeep.dead_letters import DeadLetter
 from llmjobs.webhooks.deliveries import Delivery
 from llmjobs.webhooks.endpoints import endpoint_key
+from llmjobs.workflows import erasing
+from llmjobs.workflows.model import StagedDefinition, Workflow, workflow_key
 
 
 def _erase_dead_letter(service: Service, erasure: Erasure, letter: DeadLetter) -> Fate:
-    """A letter is the tenant's if the row that it names is, or the job or batch which that row belonged to."""
+    """A letter is the tenant's if the row that it names is, or whatever that row belonged to."""
     if message := letter.message:
         source = message.key.partition
-        rows = service.table.get_items([message.key, job_key(source), batch_key(source)]).values()
+        rows = service.table.get_items([message.key, job_key(source), batch_key(source), workflow_key(source)]).values()
         if any("doc" in row and json.loads(row["doc"]["S"]).get("tenant") == erasure.tenant for row in rows):
             return delete_row(service, erasure, letter)
     return Fate.PASSED
@@ -43,6 +45,7 @@ _OF_A_TENANT = [
     listed("keys", ApiKey, erasers.erase_key, ["any"]),
     partitions("webhook_endpoints", lambda tenant: [endpoint_key(tenant, "").partition]),
     listed("batches", Batch, erasers.erase_batch),
+    listed("workflows", Workflow, erasing.erase_workflow),
     *erasers.JOBS,
     # These see that their jobs are gone, cancel them at the provider, and delete our files there.
     awaited("provider_batches", ProviderBatch, [OPEN]),
@@ -50,6 +53,8 @@ _OF_A_TENANT = [
     listed("jobs", StagedRequest, erasers.erase_staged_request),
     listed("batches", Batch, erasers.erase_batch, [ERASING]),
     listed("batches", InputCopy, erasers.erase_input_copy),
+    listed("workflows", Workflow, erasing.erase_workflow, [ERASING]),
+    listed("workflows", StagedDefinition, erasing.erase_staged_definition),
     # The others went with their jobs and batches, which these can outlive.
     listed("events", Delivery, states=["retrying", "undelivered"]),
     partitions("events", lambda tenant: [event_source(tenant)]),
@@ -64,6 +69,7 @@ _OF_A_TENANT = [
 PARTS = {
     Tenant.kind: _OF_A_TENANT,
     Batch.kind: [*erasers.JOBS, erasers.DELETED_BATCH, *erasers.RESULT_FILES],
+    Workflow.kind: [*erasers.JOBS, erasing.DELETED_WORKFLOW],
 }
 
 KIND = Kind(Erasure, step=scheduled_step(Erasure, partial(take_step, PARTS)))

@@ -21,6 +21,9 @@ from llmjobs.provider_batches.steps import step_batch, step_pool
 from llmjobs.stepper import Kind, scheduled_step
 from llmjobs.upkeep import erasures
 from llmjobs.webhooks.deliveries import Delivery, redeliver_if_missed, tend_delivery
+from llmjobs.workflows import steps as workflow_steps
+from llmjobs.workflows.model import StagedDefinition, Workflow
+from llmjobs.workflows.upkeep import tend_staged_definition, tend_workflow
 
 _KINDS: list[Kind[Any]] = [
     Kind(Job, step=run_job, tend=tend_job, rescue=rescue_job, run_again=run_job_again),
@@ -32,6 +35,8 @@ _KINDS: list[Kind[Any]] = [
     *budgets.KINDS,
     Kind(Batch, step=scheduled_step(Batch, batch_steps.take_step), tend=tend_batch),
     Kind(InputCopy, tend=tend_input_copy),
+    Kind(Workflow, step=scheduled_step(Workflow, workflow_steps.take_step), tend=tend_workflow),
+    Kind(StagedDefinition, tend=tend_staged_definition),
     # Its steps are taken by the webhook function, which does without the workers' libraries.
     Kind(Delivery, tend=tend_delivery, run_again=redeliver_if_missed),
     Kind(File, tend=erase_when_due),

@@ -53,6 +53,9 @@ EventType = Literal[
     "batch.failed",
     "batch.expired",
     "batch.cancelled",
+    "workflow.completed",
+    "workflow.failed",
+    "workflow.cancelled",
     "budget.warning",
     "budget.reached",
 ]

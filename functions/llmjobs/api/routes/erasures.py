@@ -1,4 +1,4 @@
-"""Deleting a tenant, a batch or many jobs, and /v1/erasures"""
+"""Deleting a tenant, a batch, a workflow or many jobs, and /v1/erasures"""
 
 from functools import cache, partial
 
@@ -13,6 +13,8 @@ from llmjobs.errors import RequestError
 from llmjobs.jobs import actions as job_actions
 from llmjobs.jobs.model import Job
 from llmjobs.shapes import BulkResult
+from llmjobs.workflows import erasing
+from llmjobs.workflows.store import load_workflow
 
 router = Router()
 
@@ -29,6 +31,12 @@ def delete_batch(call: Call, batch_id: str) -> Erasing:
     return _erasing(actions.delete_batch(call.service, call.caller, batch_id))
 
 
+@router.delete("/v1/workflows/{workflow_id}")
+def delete_workflow(call: Call, workflow_id: str) -> Erasing:
+    """Stop a workflow, and erase it with its input, values, jobs and events. The files that it read stay."""
+    return _erasing(erasing.delete_workflow(call.service, call.caller, workflow_id))
+
+
 @router.get("/v1/erasures/{erasure_id}")
 def get_erasure(call: Call, erasure_id: str) -> ErasureView:
     """How far an erasure has come."""
@@ -37,19 +45,19 @@ def get_erasure(call: Call, erasure_id: str) -> ErasureView:
 
 @router.post("/v1/bulk/delete")
 def delete_jobs(call: Call, body: BulkJobs) -> BulkResult:
-    """Erase the jobs that a filter selects, except the lines of a batch that has not ended."""
+    """Erase the jobs that a filter selects, except those of a batch or workflow that has not ended."""
     if not body.dry_run and not body.model_dump(exclude={"dry_run", "after"}, exclude_none=True):
         message = "Give a filter. To erase every job, set created_before to the present time."
         raise RequestError(message, code="filter_required")
     index, now = body.index_query(call.service, call.scope(body.tenant)), call.service.clock.now()
 
     @cache
-    def is_running(batch_id: str) -> bool:
-        batch = load_batch(call.service, batch_id)
-        return batch is not None and batch.is_open
+    def is_running(parent_id: str, is_batch: bool) -> bool:
+        parent = (load_batch if is_batch else load_workflow)(call.service, parent_id)
+        return parent is not None and parent.is_open
 
     def wanted(job: Job) -> bool:
-        return body.admits(job, now) and not (job.batch_id and is_running(job.batch_id))
+        return body.admits(job, now) and not (job.parent and is_running(job.parent, bool(job.batch_id)))
 
     return act_on_slice(call, body, index, wanted, partial(job_actions.delete, call.service))
 

@@ -26,7 +26,7 @@ router = Router()
 # A list reads no further than this for a filter that no index holds. Queued and running jobs share an index too.
 _ROWS_PER_PAGE = 3000
 
-_SUBMIT_HEADERS = [
+SUBMIT_HEADERS = [
     {"name": "Idempotency-Key", "in": "header", "schema": {"type": "string", "minLength": 1, "maxLength": 255}},
     {"name": "Prefer", "in": "header", "schema": {"type": "string"}, "example": "wait=10"},
 ]
@@ -57,7 +57,7 @@ class BulkJobs(BulkRequest, JobFilter):
     pass
 
 
-@router.post("/v1/jobs", status=202, parameters=_SUBMIT_HEADERS)
+@router.post("/v1/jobs", status=202, parameters=SUBMIT_HEADERS)
 def submit_job(call: Call, query: WaitQuery, body: JobRequest) -> JobView:
     """Submit a call and get its job at once."""
     job = actions.submit(
@@ -164,6 +164,10 @@ def delete_job(call: Call, job_id: str) -> Deleted:
         from llmjobs.batches.store import check_line_may_go  # Kept out of the cold start.
 
         check_line_may_go(call.service, job.batch_id, job.id)
+    if job.workflow_id:
+        from llmjobs.workflows.store import check_job_may_go
+
+        check_job_may_go(call.service, job.workflow_id, job.id)
     actions.delete(call.service, job)
     return Deleted(id=job_id, object="job")
 
@@ -185,6 +189,6 @@ def retry_jobs(call: Call, body: BulkJobs) -> BulkResult:
     index, now = body.index_query(call.service, call.scope(body.tenant), (Status.FAILED,)), call.service.clock.now()
 
     def wanted(job: Job) -> bool:
-        return job.status in (Status.FAILED, Status.CANCELLED) and not job.batch_id and body.admits(job, now)
+        return job.status in (Status.FAILED, Status.CANCELLED) and not job.parent and body.admits(job, now)
 
     return act_on_slice(call, body, index, wanted, partial(actions.retry_for_client, call.service))

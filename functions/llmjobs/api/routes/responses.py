@@ -129,7 +129,7 @@ def _find(call: Call, response_id: str) -> Job:
         job = find_job(call.service, call.caller, job_id_of(response_id))
     except NotFound:
         raise missing from None
-    if job.spec.endpoint != RESPONSES or job.batch_id:
+    if job.spec.endpoint != RESPONSES or job.parent:
         raise missing
     return job
 

@@ -1,0 +1,44 @@
+"""Runs the law firm's review of the sample contracts, as `llmjobs run --workflow` does, and shows it."""
+
+import textwrap
+from pathlib import Path
+
+from llmjobs_cli.client import Client
+from llmjobs_cli.run.journal import Journal
+from llmjobs_cli.run.workflows.definition import read_workflow
+from llmjobs_cli.run.workflows.runs import WorkflowRun
+from llmjobs_cli.run.workflows.tasks import Tasks
+from llmjobs_cli.terminal import say
+
+_CONTRACTS = Path(__file__).with_name("contracts")
+_REVIEWS = Path(__file__).with_name("reviews")
+
+
+def review(client: Client, model: str, scratch: Path, *, is_tiny_model: bool, minutes: int) -> bool:
+    """Whether every contract got its report."""
+    say("\nLast, a workflow for each contract: list its clauses, rate each one, and write a report.")
+    errors = _run(client, model, "review.yaml", scratch, minutes)
+    if is_tiny_model and "invalid_output" in errors:
+        say("\nThis model's server ignores JSON schemas, and an answer that does not fit its schema fails its step.")
+        say("Here is the same review without JSON. So small a model shows that the steps run; do not trust its advice.")
+        errors = _run(client, model, "review-without-json.yaml", scratch, minutes)
+    return not errors
+
+
+def _run(client: Client, model: str, name: str, scratch: Path, minutes: int) -> set[str]:
+    """Returns the codes of the workflows that failed."""
+    say(f"  llmjobs run contracts/ --workflow examples/contract-review/{name} --model {model} --out reports.xlsx\n")
+    tasks, out = Tasks(_CONTRACTS, read_workflow(_REVIEWS / name, model), name), scratch / f"{name}.xlsx"
+    with Journal(out) as journal:
+        run = WorkflowRun(client, journal, tasks, {"expires_in_seconds": minutes * 60}, steps=["rate", "report"])
+        summary = run.to(out)
+        rows = list(run.rows())
+    for task in tasks.all:
+        *ratings, report = (row for row in rows if row.name == task.name)
+        say(f"{task.name}: {report.status}")
+        for row in ratings if report.answer else ():
+            say("  rating: " + textwrap.shorten(str(row.answer), 108, placeholder=" ..."))
+        text = f"report: {report.answer}" if report.answer else str(report.error)
+        say(textwrap.fill(text, 118, initial_indent="  ", subsequent_indent="    "))
+    say(f"\n{summary}")
+    return {error.code for error in run.errors.values()}

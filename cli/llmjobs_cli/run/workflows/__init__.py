@@ -1,0 +1,1 @@
+"""`llmjobs run --workflow`"""

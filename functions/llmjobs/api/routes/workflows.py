@@ -1,0 +1,107 @@
+"""/v1/workflows"""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from llmjobs import limits
+from llmjobs.api.router import Call, Raw, Router
+from llmjobs.api.routes.jobs import SUBMIT_HEADERS, WaitQuery
+from llmjobs.aws.references import ByReference
+from llmjobs.errors import NotFound
+from llmjobs.jobs.schemas import Status
+from llmjobs.shapes import Page, PageQuery, Query, Reference, TenantName, page_of
+from llmjobs.telemetry import tolerated
+from llmjobs.workflows import actions, objects, views
+from llmjobs.workflows.model import MAPPING, STATES, Workflow
+from llmjobs.workflows.schemas import StepPage, WorkflowRequest, WorkflowRetry, WorkflowView
+from llmjobs.workflows.store import find_workflow, no_such_workflow
+
+router = Router()
+
+
+class WorkflowQuery(PageQuery):
+    status: Status | None = None
+    reference: Reference | None = None
+    tenant: Annotated[TenantName | None, Field(description="For admins, who otherwise see every tenant.")] = None
+
+
+class ItemQuery(Query):
+    after: Annotated[int, Field(ge=-1, lt=10**9, description="An item's `index`.")] = -1
+    limit: Annotated[int, Field(ge=1, le=limits.ITEM_PAGE_ITEMS)] = limits.PAGE_ITEMS
+
+
+@router.post("/v1/workflows", status=202, parameters=SUBMIT_HEADERS)
+def submit_workflow(call: Call, query: WaitQuery, body: WorkflowRequest) -> WorkflowView:
+    """Run steps that depend on one another, each as one job or as a job for each item of a list."""
+    service, caller = call.service, call.caller
+    workflow = actions.submit(service, caller.tenant, body, call.header("idempotency-key"), by_admin=caller.is_admin)
+    call.reply_headers["location"] = f"/v1/workflows/{workflow.id}"
+    # The workflow is accepted, so nothing that fails from here may turn the reply into an error.
+    with tolerated("wait for workflow", id=workflow.id):
+        return _awaited(call, workflow, query)
+    return views.summary(workflow)
+
+
+@router.get("/v1/workflows")
+def list_workflows(call: Call, query: WorkflowQuery) -> Page[WorkflowView]:
+    """Workflows, newest first, without their answers."""
+    owner, now = call.scope(query.tenant), call.service.clock.now()
+    states: list[str] = [query.status] if query.status else [] if owner else list(STATES)
+    states += [MAPPING] if query.status is Status.IN_PROGRESS else []
+    index = ByReference(call.service.table, Workflow, owner, states, reference=query.reference)
+    workflows, has_more = index.page(query.after, query.limit, lambda workflow: workflow.is_visible(now))
+    return page_of([views.summary(workflow) for workflow in workflows], has_more=has_more)
+
+
+@router.get("/v1/workflows/{workflow_id}")
+def get_workflow(call: Call, workflow_id: str, query: WaitQuery) -> WorkflowView:
+    """A workflow, with each step's state, usage and answer. `wait` holds the reply until the workflow ends."""
+    return _awaited(call, find_workflow(call.service, call.caller, workflow_id), query)
+
+
+def _awaited(call: Call, workflow: Workflow, query: WaitQuery) -> WorkflowView:
+    if workflow.is_open:
+        workflow = actions.await_end(call.service, workflow, query.seconds(call))
+    return views.full_view(call.service, workflow)
+
+
+@router.get(
+    "/v1/workflows/{workflow_id}/request",
+    responses={
+        "200": {"description": "`input` and `steps`.", "content": {"application/json": {"schema": {"type": "object"}}}}
+    },
+)
+def get_workflow_request(call: Call, workflow_id: str) -> Raw:
+    """The input and the steps that a workflow runs. For a preset, these are the steps that it stood for."""
+    workflow = find_workflow(call.service, call.caller, workflow_id)
+    if (content := call.service.bucket.get(objects.definition_key(workflow))) is None:
+        raise no_such_workflow(workflow_id)
+    return Raw(content)
+
+
+@router.get("/v1/workflows/{workflow_id}/steps/{step_name}")
+def get_workflow_step(call: Call, workflow_id: str, step_name: str, query: ItemQuery) -> StepPage:
+    """A step, with a page of its items and their answers."""
+    workflow = find_workflow(call.service, call.caller, workflow_id)
+    if (step := workflow.step(step_name)) is None:
+        names = ", ".join(each.name for each in workflow.steps)
+        raise NotFound(f"{workflow.id} has no step {step_name}. Its steps are {names}.", param="step_name")
+    try:
+        return views.step_page(call.service, workflow, step, query.after + 1, query.limit)
+    except objects.ObjectMissing:
+        raise no_such_workflow(workflow_id) from None
+
+
+@router.post("/v1/workflows/{workflow_id}/cancel")
+def cancel_workflow(call: Call, workflow_id: str) -> WorkflowView:
+    """Stop a workflow and cut off its calls. Finished answers are kept. A large one takes some seconds to end."""
+    workflow = find_workflow(call.service, call.caller, workflow_id)
+    return views.full_view(call.service, actions.cancel(call.service, workflow))
+
+
+@router.post("/v1/workflows/{workflow_id}/retry")
+def retry_workflow(call: Call, workflow_id: str, body: WorkflowRetry) -> WorkflowView:
+    """Run again only the steps and items that did not complete."""
+    workflow = find_workflow(call.service, call.caller, workflow_id)
+    return views.summary(actions.retry(call.service, workflow, body.max_cost_usd))

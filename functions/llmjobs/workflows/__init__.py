@@ -1,0 +1,1 @@
+"""Workflows: steps given as data, each of which makes ordinary jobs."""

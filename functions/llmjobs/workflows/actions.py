@@ -1,0 +1,148 @@
+"""What a client can do to a workflow."""
+
+from functools import partial
+
+from llmjobs import jsontext, limits
+from llmjobs.aws.references import pointers
+from llmjobs.errors import Conflict, InvalidField
+from llmjobs.idempotency import Receipt, blank_receipt, once
+from llmjobs.ids import new_id
+from llmjobs.jobs.actions import poll
+from llmjobs.jobs.caps import check_caps
+from llmjobs.jobs.schemas import Status
+from llmjobs.service import Service
+from llmjobs.stepper import advance, send_steps
+from llmjobs.tally import NANOS_PER_DOLLAR, to_nanos
+from llmjobs.telemetry import log, tolerated
+from llmjobs.tenants.store import Tenant, retention_seconds, settings_of
+from llmjobs.webhooks.guard import check_at_submit
+from llmjobs.workflows import checks, graph, objects, presets, transitions
+from llmjobs.workflows.model import StagedDefinition, StepState, Workflow
+from llmjobs.workflows.schemas import StepRequest, WorkflowRequest
+from llmjobs.workflows.steps import take_step
+from llmjobs.workflows.store import load_workflow, no_such_workflow
+
+# With no more open jobs than this, a cancel ends the workflow before it answers.
+_CANCELLED_AT_ONCE = 50
+
+
+def submit(
+    service: Service, tenant_name: str, request: WorkflowRequest, header_key: str | None, *, by_admin: bool = False
+) -> Workflow:
+    if header_key is not None and request.idempotency_key not in (None, header_key):
+        raise InvalidField("idempotency_key", "differs from the Idempotency-Key header")
+
+    def make(receipt: Receipt | None) -> Workflow:
+        tenant, requests = settings_of(service, tenant_name), _steps_of(request)
+        definition = objects.dump_definition(request.input, requests)
+        workflow = _draft(service, tenant, request, graph.in_order(requests), len(definition), by_admin=by_admin)
+        check_caps(service, tenant)
+        check_at = workflow.created_at + 20 * limits.MINUTE
+        service.table.put(StagedDefinition(workflow_id=workflow.id, tenant=tenant.id, check_at=check_at))
+        service.bucket.put(objects.definition_key(workflow), definition)
+        receipts = [receipt.but(made_id=workflow.id, keep_until=workflow.jobs_kept_until)] if receipt else []
+        found_by = pointers(workflow, workflow.reference, workflow.jobs_kept_until)
+        workflow = service.table.commit(workflow, *receipts, overwrite=found_by)
+        log("workflow.queued", id=workflow.id, tenant=workflow.tenant, run=workflow.run)
+        send_steps(service, [workflow])
+        return workflow
+
+    key = request.idempotency_key if header_key is None else header_key
+    body = request.model_dump(exclude_defaults=True, exclude={"idempotency_key"})
+    receipt = blank_receipt(f"{tenant_name}/workflows", key, body)
+    return once(service, receipt, make=make, find=partial(load_workflow, service))
+
+
+def _steps_of(request: WorkflowRequest) -> dict[str, StepRequest]:
+    if request.preset and request.steps is not None:
+        raise InvalidField("preset", "cannot be given beside steps")
+    if request.preset:
+        return presets.long_document(request.input)
+    if request.steps is None:
+        raise InvalidField("steps", "is required, unless preset is given")
+    return request.steps
+
+
+def _draft(
+    service: Service,
+    tenant: Tenant,
+    request: WorkflowRequest,
+    steps: dict[str, graph.Step],
+    definition_bytes: int,
+    *,
+    by_admin: bool,
+) -> Workflow:
+    now, priority, ahead = service.clock.now(), request.priority or tenant.default_priority, graph.calls_ahead(steps)
+    states = [
+        StepState(
+            name=name,
+            position=position,
+            type=step.request.type,
+            needs=[other for other in steps if other in step.needs],
+            has_condition=step.request.condition is not None,
+            allow_failures=step.request.allow_failures,
+            is_economy=(step.request.priority or priority) == "economy",
+            calls_ahead=ahead[name],
+        )
+        for position, (name, step) in enumerate(steps.items())
+    ]
+    workflow = Workflow(
+        **request.model_dump(include={"metadata", "reference", "webhook_url", "max_cost_usd", "expires_in_seconds"}),
+        id=new_id("wf", now),
+        tenant=tenant.id,
+        created_at=now,
+        priority=priority,
+        definition_bytes=definition_bytes,
+        by_member=not by_admin,
+        retention_seconds=retention_seconds(service, tenant),
+        steps=states,
+        expires_at=now + request.expires_in_seconds,
+        progress_at=now,
+        next_at=now,
+    )
+    if len(jsontext.dump(request.metadata)) > limits.METADATA_BYTES:
+        raise InvalidField("metadata", f"may hold {limits.METADATA_BYTES:,} bytes at most")
+    checks.check_requests(service, tenant, steps, by_admin=by_admin, cap=workflow.cap)
+    checks.check_input(steps, request.input)
+    if request.webhook_url:
+        check_at_submit(service, request.webhook_url, "webhook_url")
+    return workflow
+
+
+def await_end(service: Service, workflow: Workflow, seconds: float) -> Workflow:
+    def look() -> Workflow:
+        with tolerated("wait for workflow", id=workflow.id):
+            return service.table.get(Workflow, workflow.key) or workflow
+        return workflow
+
+    latest = poll(service, seconds, workflow, look, lambda seen: not seen.is_open)
+    if latest.deleted_at:
+        raise no_such_workflow(workflow.id)
+    return latest
+
+
+def cancel(service: Service, workflow: Workflow) -> Workflow:
+    """One that has ended is returned as it is."""
+    _, workflow = advance(service, workflow, partial(transitions.cancel, now=service.clock.now()))
+    if workflow.is_open and sum(step.open for step in workflow.steps) <= _CANCELLED_AT_ONCE:
+        with tolerated("cancel workflow", id=workflow.id):  # Its message is on its way, and would do the same.
+            return take_step(service, workflow)
+    return workflow
+
+
+def retry(service: Service, workflow: Workflow, max_cost_usd: float | None) -> Workflow:
+    """Run only what did not complete."""
+    now, last_end = service.clock.now(), workflow.jobs_kept_until - 2 * limits.HOUR
+    if workflow.status not in (Status.FAILED, Status.CANCELLED):
+        message = f"{workflow.id} is {workflow.status}. Only a failed or cancelled workflow can be retried."
+        raise Conflict(message, code="not_retryable")
+    if now >= last_end:
+        raise Conflict(f"{workflow.id} is too near the end of its retention. Submit it again.", code="not_retryable")
+    cap, spent = max_cost_usd or workflow.max_cost_usd, workflow.usage.nanos
+    if cap is not None and to_nanos(cap) <= spent:
+        message = f"{workflow.id} has spent ${spent / NANOS_PER_DOLLAR:g}. Give a max_cost_usd above that."
+        raise Conflict(message, param="max_cost_usd", code="cost_cap_reached")
+    check_caps(service, settings_of(service, workflow.tenant))
+    expires_at = min(now + workflow.expires_in_seconds, last_end)
+    again = partial(transitions.retry, run=workflow.run, max_cost_usd=cap, expires_at=expires_at, now=now)
+    return advance(service, workflow, again)[1]

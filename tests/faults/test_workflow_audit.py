@@ -1,0 +1,72 @@
+"""The audit of workflows can fail: each story is clean as the code stands, and is caught once a guard is broken."""
+
+from contextlib import nullcontext, suppress
+from unittest import mock
+
+import pytest
+
+from llmjobs.aws import layout
+from llmjobs.aws.table import Stale, Table
+from llmjobs.workflows import erasing, feeding
+from llmjobs.workflows.model import Workflow
+from llmjobs.workflows.steps import take_step
+from llmjobs.workflows.store import load_workflow
+from tests.faults.faulty_world import FaultyWorld
+from tests.faults.workflow_scenarios import started
+from tests.support.workflows import ask
+
+
+def a_map(world):
+    return started(world, {"each": ask("Say {{ item }}", for_each="input.all")}, input={"all": [1, 2]})
+
+
+def its_message_is_lost(world):
+    a_map(world)
+    world.lose_messages(layout.JOBS)
+
+
+def a_slow_worker_takes_the_first_step_again(world):
+    stale = load_workflow(world.service(), a_map(world).rpartition("/")[2])
+    world.settle()
+    with suppress(Stale):
+        take_step(world.service(), stale)
+
+
+def it_is_deleted(world):
+    world.ask("DELETE", a_map(world))
+
+
+def _without_its_last_job(service, workflow, jobs, payloads, whole=feeding._open):
+    return whole(service, workflow.but(near=[*workflow.near, 1]), jobs[:-1], payloads[:-1])
+
+
+def _unconditional(table, read, new):
+    return {"TableName": table.name, "Item": new.to_item()}
+
+
+BREAKS = {
+    "never ended": (its_message_is_lost, mock.patch.object(Workflow, "overdue_at", None)),
+    "should have 2 jobs": (a_map, mock.patch.object(feeding, "_open", _without_its_last_job)),
+    "ended more than once": (
+        a_slow_worker_takes_the_first_step_again,
+        mock.patch.object(Table, "_put_if_unchanged", _unconditional),
+    ),
+    "not erased": (it_is_deleted, mock.patch.object(erasing, "erase_remains")),
+}
+
+
+def findings_after(story, guard):
+    with FaultyWorld() as world, guard:
+        world.configure(workers={"refill": False})
+        story(world)
+        world.run(300, sweep_every=100)
+        world.sweep()
+        return world.findings()
+
+
+@pytest.mark.parametrize("finding", BREAKS)
+def test_the_audit_catches_a_broken_guard_of_workflows(finding):
+    story, broken_guard = BREAKS[finding]
+
+    assert findings_after(story, nullcontext()) == []
+    assert finding in " ".join(findings_after(story, broken_guard))
