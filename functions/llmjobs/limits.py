@@ -1,4 +1,4 @@
-"""Every limit that a client can run into. docs/limits.md lists them for users."""
+"""Every limit that a client can run into. docs/reference/limits.md lists them for users."""
 
 KB = 1024
 MB = 1024 * KB

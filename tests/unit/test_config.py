@@ -6,7 +6,7 @@ import pytest
 
 from llmjobs.config import Config, ConfigError, Provider, load_config, parse_config
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs" / "reference"
 PROVIDER = '[providers.a]\nbase_url = "https://a.example/v1"\n'
 
 

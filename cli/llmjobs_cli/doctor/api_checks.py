@@ -15,7 +15,7 @@ _MOST_LETTERS = 200
 def provider_states(subject: Subject) -> str:
     providers = subject.api.providers.list()
     if not providers:
-        raise Problem("No provider is configured.", "Add one to llmjobs.toml: docs/providers.md")
+        raise Problem("No provider is configured.", "Add one to llmjobs.toml: docs/reference/providers.md")
     troubles = {}
     for provider in providers:
         if provider.state == "paused":

@@ -90,5 +90,5 @@ def batch_sizes(subject: Subject) -> str:
 def silent_call() -> str:
     raise NotChecked(
         "Cannot be tried from here: it needs a server on the internet that says nothing for over 350 s. "
-        "docs/doctor.md says how."
+        "docs/reference/doctor.md says how."
     )

@@ -63,7 +63,7 @@ Operations = Annotated[str, AfterValidator(_known_operations)]
 
 
 class Behaviour(BaseModel):
-    """docs/simulator.md describes each setting."""
+    """docs/reference/simulator.md describes each setting."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
