@@ -53,4 +53,6 @@ $(CDK): package-lock.json | node
 
 node:
 	@node -e 'process.exit(+(parseInt(process.versions.node) < 20))' 2>/dev/null && command -v npm >/dev/null || \
-		{ echo 'The AWS CDK needs Node.js 20 or newer, with npm: https://nodejs.org. "make demo" runs without it.' >&2; exit 1; }
+		{ echo 'The AWS CDK needs Node.js 22 or newer, with npm: https://nodejs.org. "make demo" runs without it.' >&2; exit 1; }
+	@node -e 'process.exit(+(parseInt(process.versions.node) < 22))' || \
+		echo "Warning: Node.js $$(node --version) is no longer supported. Please install 22 or newer: https://nodejs.org" >&2
