@@ -7,7 +7,7 @@ import pytest
 
 from llmjobs.aws.increments import NoRoom
 from llmjobs.config import Target
-from llmjobs.costs.ledger import Account, Ledger, Movement
+from llmjobs.costs.ledger import Account, Hold, Ledger, Movement
 from llmjobs.jobs import spending, transitions
 from llmjobs.jobs.store import commit_together
 from llmjobs.tenants.store import Tenant, find_tenant
@@ -70,3 +70,21 @@ def test_many_jobs_are_reserved_in_one_write_and_a_plan_that_lost_a_race_writes_
     with pytest.raises(NoRoom):
         commit_together(service, loser)
     assert (world.row(jobs[6].id).attempts, plan(jobs[5:])) == ([], [])
+
+
+def test_a_plan_for_many_calls_can_be_written_while_every_side_row_has_a_loan(world):
+    table, account, ledger = world.service().table, Account("budget#test", 100_000), Ledger(world.service())
+    row = Tenant(id="guard")
+
+    def reserve(holds):
+        increments = ledger.increments(Movement(hold, hold.nanos, hold.nanos, opens=True) for hold in holds)
+        [written] = table.commit_all([row], increments=increments)
+        ledger.note(increments)
+        return written
+
+    for side in range(1, 33):
+        row = reserve([Hold(nanos=1, rows={account.id: side}, accounts=(account,))])
+
+    reserve(ledger.plan([account], [2000] * 50))
+
+    assert 80_000 < ledger.balance(account, fresh=True).used <= 100_000

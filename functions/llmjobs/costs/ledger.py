@@ -91,6 +91,10 @@ class Ledger:
             return self._balances.get(account.id, lambda: self._read(account), since=self._clock.now())
         return self._balances.get(account.id, lambda: self._read(account))
 
+    def catch_up(self, account: Account, seconds: float) -> None:
+        """Read the balance, unless this process has done so within `seconds`."""
+        self._balances.get(account.id, lambda: self._read(account), since=self._clock.now() - seconds)
+
     def is_full(self, account: Account) -> bool:
         """Reads nothing unless this process has reason to think so."""
         known = self._balances.peek(account.id)
@@ -110,7 +114,7 @@ class Ledger:
             costs = [max(cost, self.least_reservation(account.id)) for cost in costs]
         for account in accounts:
             if len(costs) > 1:
-                costs = costs[: how_many_fit(costs, account.limit - self.balance(account, fresh=True).used)]
+                costs = costs[: how_many_fit(costs, self._room_in_one_write(account))]
             elif self.is_full(account):
                 return []
         rows = {account.id: self._row_for(account, sum(costs)) for account in accounts} if costs else {}
@@ -142,6 +146,12 @@ class Ledger:
                 known.used_by_row[int(row)] += each.add["used"]
                 known.held += each.add["held"]
 
+    def _room_in_one_write(self, account: Account) -> int:
+        """A write cannot recall every loan, and a plan that needed more would be refused each time."""
+        balance = self.balance(account, fresh=True)
+        rows = balance.used_by_row
+        return account.limit - max(balance.used, rows[MAIN_ROW] + sum(rows[row] for row in _to_recall(rows)))
+
     def _row_for(self, account: Account, cost: int) -> int:
         ample = _AMPLE_CALLS * cost
         if account.limit < ample:
@@ -157,8 +167,7 @@ class Ledger:
         rows = known.used_by_row[:] if (known := self._balances.peek(account.id)) else [0]
         # A side row is above zero if calls cost more than they reserved.
         if rows[MAIN_ROW] > most or max(rows[1:], default=0) > 0:
-            uneven = (row for row in range(1, len(rows)) if rows[row])
-            for row in sorted(uneven, key=lambda row: (rows[row] < 0, rows[row]))[:_MOST_RECALLS]:
+            for row in _to_recall(rows):
                 recalled -= rows[row]
                 yield self._add(account.id, row, -rows[row], most=rows[row] if rows[row] < 0 else None)
         yield self._add(account.id, MAIN_ROW, -recalled, most=most + recalled)
@@ -189,6 +198,12 @@ def how_many_fit(costs: Iterable[int], room: int) -> int:
             break
         count, room = count + 1, room - cost
     return count
+
+
+def _to_recall(used_by_row: Sequence[int]) -> list[int]:
+    """The side rows that are overdrawn, and then those with the largest loans."""
+    uneven = (row for row in range(1, len(used_by_row)) if used_by_row[row])
+    return sorted(uneven, key=lambda row: (used_by_row[row] < 0, used_by_row[row]))[:_MOST_RECALLS]
 
 
 def _row_key(account_id: str, row: int) -> Key:

@@ -7,7 +7,7 @@ from llmjobs.costs.budgets import is_budget_account
 from llmjobs.costs.ledger import Movement
 from llmjobs.jobs.model import Attempt, Job, Reservation
 from llmjobs.outcome import UNCERTAIN, Outcome, Verdict
-from llmjobs.tally import Tally
+from llmjobs.tally import UNKNOWN_CALL, Tally
 from llmjobs.tenants.usage import Charge, day_of
 
 _ATTEMPTS_KEPT = 50
@@ -42,7 +42,18 @@ def close_attempt(job: Job, attempt: Attempt, outcome: Outcome, now: float) -> J
     )
     attempts = [closed if each.number == attempt.number else each for each in job.attempts]
     job = job.but(attempts=_fold_busy(attempts) if outcome.verdict is Verdict.BUSY else attempts)
-    # A call is counted on the day it began, so that a late answer corrects the same total.
+    return _recharge(job, attempt, tally)
+
+
+def note_unknown_cost(job: Job, attempt: Attempt) -> Job:
+    """For an attempt that stays open at a provider after its job has ended. Closing it corrects the usage."""
+    noted = attempt.but(outcome=attempt.outcome.but(tally=UNKNOWN_CALL))
+    job = job.but(attempts=[noted if each is attempt else each for each in job.attempts])
+    return _recharge(job, attempt, UNKNOWN_CALL)
+
+
+def _recharge(job: Job, attempt: Attempt, tally: Tally) -> Job:
+    """Count `tally` in place of what the attempt had. It goes to the day that the call began, however late it is."""
     charge = Charge(
         day=day_of(attempt.started_at),
         provider=attempt.provider,

@@ -19,6 +19,7 @@ from llmjobs.jobs.document_load import read_documents
 from llmjobs.jobs.model import LEASE_MARGIN, Job, Reservation
 from llmjobs.jobs.parking import hold_back, park, pass_room_on
 from llmjobs.jobs.phases import Ready
+from llmjobs.jobs.pools import GATHER_SECONDS
 from llmjobs.jobs.recovery import recover
 from llmjobs.jobs.store import apply, load_job, record_outcome
 from llmjobs.jobs.targets import MODEL_NOT_PRICED, no_price
@@ -112,7 +113,10 @@ def _try_to_call(service: Service, job: Job, request: Body | None, ticket: Ticke
     free.sort(key=lambda target: job.run.on(target).refused)
     way, chosen = choose(service, job, request, call, free)
     if way == PROVIDER_BATCH:
-        join_pool(service, job, chosen[0])
+        # Joining reserves nothing, so no refused write would tell this worker that the pool has no money for the job.
+        spending.refresh(service, tenant, job, older_than=GATHER_SECONDS / 6)
+        if not hold_back(service, tenant, job):
+            join_pool(service, job, chosen[0])
         return None
     admission, call = service.shared(Admission), call_by_way(job, call, way)
     permit = admission.admit(call, chosen)

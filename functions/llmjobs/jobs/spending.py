@@ -1,13 +1,14 @@
 """Which limits a job spends under, and what it reserves of them. The ledger moves with the job's row, in `store`."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 from llmjobs.config import Config, Target
 from llmjobs.costs.bounds import likely_cost, most_cost
 from llmjobs.costs.budgets import MONTHLY_BUDGET, budget_account, is_budget_account
 from llmjobs.costs.ledger import Account, Ledger, how_many_fit
 from llmjobs.costs.price_lists import has_price
-from llmjobs.costs.prices import LIVE
+from llmjobs.costs.prices import LIVE, PROVIDER_BATCH
 from llmjobs.jobs.model import Job, Reservation
 from llmjobs.service import Service
 from llmjobs.tenants.store import Tenant
@@ -16,6 +17,8 @@ from llmjobs.tenants.store import Tenant
 COST_CAP = "cost_cap"
 COST_CAP_REACHED = "cost_cap_reached"
 CAP_MESSAGE = "max_cost_usd was spent before this could start. Retry with a higher one."
+# Of what is left of a budget, the part that provider batches may reserve.
+_BATCH_SHARE = 0.8
 
 
 def cap_account(parent: str, cap: int) -> Account:
@@ -52,9 +55,21 @@ def reserve(
     return [each._replace(hold=hold) for each, hold in zip(plain, holds, strict=False)]
 
 
-def refresh(service: Service, tenant: Tenant, job: Job) -> None:
+def refresh(service: Service, tenant: Tenant, job: Job, *, older_than: float = 0) -> None:
     for account in accounts_of(service, tenant, job):
-        service.shared(Ledger).balance(account, fresh=True)
+        service.shared(Ledger).catch_up(account, older_than)
+
+
+def how_many_to_batch(service: Service, tenant: Tenant, jobs: Sequence[Job], target: Target) -> int:
+    """Of the first jobs in a pool. Their reservations last for hours, so they leave part of a budget to live calls."""
+    if not (account := budget_account(service, tenant)):
+        return len(jobs)
+    balance = service.shared(Ledger).balance(account, fresh=True)
+    if balance.used >= account.limit:
+        return len(jobs)  # None of them gets a reservation, so they leave the pool to wait for the budget.
+    room = (account.limit - balance.spent) * _BATCH_SHARE - balance.held
+    totals = accumulate(_most_cost(service.config, job, target, PROVIDER_BATCH) for job in jobs)
+    return max(sum(total <= room for total in totals), 0 if balance.held else 1)
 
 
 def how_many_to_wake(service: Service, account: Account, jobs: Sequence[Job]) -> int:

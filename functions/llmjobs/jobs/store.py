@@ -1,7 +1,7 @@
 """Applying a transition: one conditional write, with its events, and then the messages that it calls for."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from llmjobs.aws import layout
@@ -27,7 +27,8 @@ from llmjobs.tenants.keys import ApiKey
 
 Transition = Callable[[Job], Job]
 Apply = Callable[[Job, Transition], Job]
-# A transaction takes 100 rows and 4 MB, and a job's row may have 16 KB of metadata and as much of attempts.
+_ROWS_PER_TRANSACTION = 100
+# A transaction takes 4 MB, and a job's row may have 16 KB of metadata and as much of attempts.
 _JOBS_PER_TRANSACTION = 50
 BACKGROUND_CALL = "background_call"
 # In place of a sequence number: take a step now, whenever the next is due.
@@ -71,8 +72,7 @@ def apply(service: Service, job: Job, transition: Transition, *, also: Sequence[
 def apply_to_all(service: Service, jobs: Sequence[Job], transition: Transition) -> list[Job]:
     """Like `apply` for each, in a fraction of the requests. A job whose row has gone is left out."""
     result: list[Job] = []
-    for start in range(0, len(jobs), _JOBS_PER_TRANSACTION):
-        some = jobs[start : start + _JOBS_PER_TRANSACTION]
+    for some in _in_transactions(jobs):
         pairs = [(job, transition(job)) for job in some]
         if not any(deliveries_for(service, before, after) for before, after in pairs):
             with suppress(Stale):
@@ -82,6 +82,20 @@ def apply_to_all(service: Service, jobs: Sequence[Job], transition: Transition) 
             with suppress(Stale):
                 result.append(apply(service, job, transition))
     return result
+
+
+def _in_transactions(jobs: Sequence[Job]) -> Iterator[list[Job]]:
+    """Closing an attempt also writes the ledger's rows that it is reserved on, and each job may have its own."""
+    some, rows = list[Job](), set[tuple[str, int]]()
+    for job in jobs:
+        its_rows = {row for each in job.attempts if each.hold for row in each.hold.rows.items()}
+        if len(some) == _JOBS_PER_TRANSACTION or (some and len(some) + len(rows | its_rows) >= _ROWS_PER_TRANSACTION):
+            yield some
+            some, rows = [], set()
+        some.append(job)
+        rows |= its_rows
+    if some:
+        yield some
 
 
 def commit_together(service: Service, pairs: Sequence[tuple[Job, Job]], *others: Record) -> list[Job]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from llmjobs.config import Target
 from llmjobs.costs.prices import PROVIDER_BATCH
-from llmjobs.jobs.attempt_log import close_attempt, count_job, open_attempt
+from llmjobs.jobs.attempt_log import close_attempt, count_job, note_unknown_cost, open_attempt
 from llmjobs.jobs.model import LEASE_MARGIN, Ending, Job, Reservation, Run
 from llmjobs.jobs.phases import Ended, Held, Parked, Phase, Ready, Remote
 from llmjobs.jobs.retry_policy import next_step
@@ -201,8 +201,11 @@ def _enter(job: Job, phase: Phase) -> Job:
 
 def _end(job: Job, ended: Ended) -> Job:
     now = ended.ended_at
-    if job.attempts and job.attempts[-1].ended_at is None and not job.attempts[-1].remote:
-        job, ended = close_attempt(job, job.attempts[-1], _CUT_OFF, now), ended.but(lease_until=job.lease_until)
+    if job.attempts and (last := job.attempts[-1]).ended_at is None:
+        if last.remote:
+            job = note_unknown_cost(job, last)
+        else:
+            job, ended = close_attempt(job, last, _CUT_OFF, now), ended.but(lease_until=job.lease_until)
     if not job.usage.jobs:
         job = count_job(job, now)
     waited = round((job.run.started_at or now) - job.run_started_at, 2)

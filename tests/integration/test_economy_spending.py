@@ -1,0 +1,61 @@
+"""Where provider batches meet budgets and caps."""
+
+from functools import partial
+
+from llmjobs.aws import layout
+from llmjobs.config import Target
+from llmjobs.costs.ledger import Account, Hold, Ledger
+from llmjobs.jobs import spending, transitions
+from llmjobs.jobs.store import apply, apply_to_all, settling
+from llmjobs.jobs.ways import NOT_RUN, PROVIDER_BATCH
+from llmjobs.limits import HOUR, MINUTE
+from llmjobs.tenants.store import find_tenant
+from tests.support.economy import priced_simulator, submit_all, until_sent
+
+TARGET = Target(provider="main", model="m")
+
+
+def test_a_worker_that_has_never_read_a_full_budget_does_not_send_a_job_to_the_pool(world):
+    priced_simulator(world)
+    world.api.post("/v1/tenants/default", json={"monthly_budget_usd": 1})
+    first, second = submit_all(world, 2)
+    elsewhere, job = world.service(), world.row(first)
+    [reservation] = spending.reserve(elsewhere, find_tenant(elsewhere, "default"), [job], TARGET, PROVIDER_BATCH)
+    apply(elsewhere, job, lambda job: transitions.claim_for_batch(job, "pb", TARGET, reservation, 0, job.created_at))
+
+    world.drain()
+
+    assert world.get(second)["waiting"]["reason"] == "monthly_budget"
+
+
+def test_members_with_a_cap_each_and_a_budget_are_released_within_the_limit_of_a_transaction(world):
+    service, now = world.service(), world.clock.now()
+    model, budget, jobs = world.row(world.submit()), Account("budget#default", 1000), []
+    world.lose_messages(layout.JOBS)
+    for number in range(50):
+        cap = Account(f"cap#wf_{number}", 1000)
+        hold = Hold(nanos=1, rows={cap.id: 0, budget.id: 0}, accounts=(cap, budget))
+        reservation = spending.Reservation(PROVIDER_BATCH, hold)
+        send = partial(transitions.claim_for_batch, batch_id="pb", target=TARGET, reservation=reservation, now=now)
+        job = model.but(id=f"job_{number}", revision="")
+        jobs.append(apply(service, job, partial(send, pull_back_at=now + HOUR)))
+
+    released = apply_to_all(service, jobs, settling(service, 1, NOT_RUN))
+
+    assert [job.status for job in released] == ["queued"] * 50
+    assert service.shared(Ledger).balance(budget, fresh=True).used == 0
+
+
+def test_a_job_that_is_cancelled_at_a_provider_has_its_cost_marked_until_that_is_known(world):
+    simulator = priced_simulator(world)
+    simulator.tell(batch_seconds=MINUTE)
+    cancelled, _ = submit_all(world, 2)
+    until_sent(world, simulator)
+
+    assert world.api.post(f"/v1/jobs/{cancelled}/cancel").json()["usage"]["incomplete"]
+
+    world.sweep()
+    world.settle()
+    world.sweep()
+    [total] = world.api.get("/v1/usage").json()["data"]
+    assert (total["calls"], total["incomplete"], world.get(cancelled)["usage"]["incomplete"]) == (2, False, False)
