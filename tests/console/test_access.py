@@ -23,7 +23,7 @@ def test_a_member_sees_its_own_tenant_and_no_admin_screen(world, console):
     console.sign_in(key)
 
     screens = console.page.get_by_role("navigation", name="Screens").get_by_role("link")
-    expect(screens).to_have_text(["Overview", "Jobs", "Batches", "Webhooks", "Usage"])
+    expect(screens).to_have_text(["Overview", "Jobs", "Batches", "Workflows", "Webhooks", "Usage"])
     expect(console.main.locator(".stat strong").first).to_have_text("1")
     expect(console.main).not_to_contain_text("Providers")
     console.visit("jobs")
@@ -32,7 +32,7 @@ def test_a_member_sees_its_own_tenant_and_no_admin_screen(world, console):
     expect(console.main).to_contain_text("This page needs an admin key.")
     console.visit(f"jobs/{other}")
     expect(console.main).to_contain_text(f"There is no job {other}")
-    console.complaints[:] = [each for each in console.complaints if "404" not in each]
+    console.forgive(404)
 
 
 def test_a_revoked_key_is_signed_out_and_cannot_sign_in_again(world, console):
@@ -48,7 +48,7 @@ def test_a_revoked_key_is_signed_out_and_cannot_sign_in_again(world, console):
         expect(console.page.get_by_role("alert")).to_contain_text(problem)
 
     assert console.page.evaluate("sessionStorage.length") == 0
-    console.complaints[:] = [each for each in console.complaints if "401" not in each]
+    console.forgive(401)
 
 
 def test_signing_out_forgets_the_key(console):
@@ -61,10 +61,11 @@ def test_signing_out_forgets_the_key(console):
 
 
 def test_a_key_is_shown_once_and_can_be_revoked(world, console):
+    world.member("acme")
     console.sign_in(at="#/keys")
     console.press("New key")
     console.dialog.get_by_role("textbox", name="Name Who").fill("Helpdesk")
-    console.dialog.get_by_label("Tenant").fill("acme")
+    console.dialog.get_by_label("Tenant").select_option("acme")
     console.press("Create key")
     key = console.dialog.locator("code").inner_text()
     console.press("Done")
@@ -93,7 +94,7 @@ def test_a_refused_setting_is_explained_and_the_others_are_kept(world, console):
     console.told("Saved acme.")
     tenant = world.api.get("/v1/tenants/acme").json()
     assert (tenant["monthly_budget_usd"], tenant["max_in_flight"], tenant["allowed_models"]) == (12.5, 3, [])
-    console.complaints[:] = [each for each in console.complaints if "400" not in each]
+    console.forgive(400)
 
 
 @pytest.mark.parametrize(("screen", "name"), [("overview", "main"), ("tenants", "default")])

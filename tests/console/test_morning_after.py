@@ -33,7 +33,8 @@ def test_an_operator_finds_a_failed_job_retries_it_and_redelivers_its_webhook(wo
     expect(console.page.get_by_role("region", name="Attempts").get_by_role("listitem")).to_have_count(2)
 
     world.clock.advance(1)
-    console.press("Redeliver")
+    console.refresh()
+    console.press("Redeliver", within=console.card("Webhooks").get_by_role("listitem").filter(has_text="job.completed"))
     console.told("sent again")
     world.settle()
     console.press("Refresh")
@@ -102,14 +103,14 @@ def test_usage_shows_each_tenants_cost_and_its_csv_holds_no_formula(world, conso
     console.sign_in(at="#/usage")
 
     expect(console.rows.locator("td:first-child")).to_have_text(["acme", "default"])
-    expect(console.rows.locator("td:nth-child(2)")).to_have_text(["$0.40", "≥ $0.20"])
-    with console.page.expect_download() as download:
-        console.press("Download CSV")
-    rows = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
+    expect(console.rows.locator("td:nth-child(2)")).to_have_text(["$0.40", "≈ $0.20"])
+    console.follow("Tenant and model")
+    expect(console.rows).to_have_count(3)
+    rows = csv.DictReader(console.download("Download CSV")[1].decode("utf-8-sig").splitlines())
     assert [(row["tenant"], row["model"], row["cost_usd"]) for row in rows] == [
         ("acme", "m", "0.4"),
-        ("default", '\'=1+1;"é"', ""),
         ("default", "m", "0.2"),
+        ("default", '\'=1+1;"é"', ""),
     ]
 
 

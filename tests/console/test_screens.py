@@ -5,8 +5,17 @@ from playwright.sync_api import expect
 from tests.support.batches import Batches, line
 from tests.support.console import Console
 from tests.support.servers import Reply, chat, error
+from tests.support.workflows import Workflows, ask
 
-SCREENS = ["overview", "jobs", "batches", "webhooks", "usage?by=model", "dead-letters", "tenants", "keys"]
+SCREENS = [
+    *("overview", "jobs", "batches", "provider-batches", "workflows", "webhooks", "endpoints", "usage?by=model"),
+    *("search?q=x", "dead-letters", "tenants", "keys", "audit"),
+]
+# The page, and each box in it that hides or scrolls some of its content sideways.
+OVERFLOWING = """[...document.querySelectorAll("html, body :not(input, select, svg *)")]
+    .filter((each) => each.matches("html") || getComputedStyle(each).overflowX !== "visible")
+    .filter((each) => each.scrollWidth > each.clientWidth + 1)
+    .map((each) => each.className || each.tagName)"""
 MARKUP = "</pre><img src=x onerror=alert(1)><script>alert(1)</script>"
 
 
@@ -17,10 +26,16 @@ def fill_with(world, text):
     answered = world.finish(f"prompt {text}", model=text, metadata={"note": text}, webhook_url=world.hook)
     failed = world.finish()
     batch = Batches(world).finish(line(text))
+    world.provider.play(chat(text))
+    workflow = Workflows(world).finish({"each": ask("{{ item }}", for_each="input.items")}, input={"items": [text]})
     world.api.post("/v1/keys", json={"name": text})
+    world.api.post("/v1/webhook_endpoints", json={"name": text, "url": world.hook, "event_types": ["job.cancelled"]})
     world.sweep()
-    pages = {f"jobs/{answered['id']}": 6, f"jobs/{failed['id']}": 2, f"batches/{batch.id}": 2}
-    return dict.fromkeys(SCREENS, 0) | {"jobs": 3, "webhooks": 1, "usage?by=model": 1, "keys": 1} | pages
+    pages = {f"jobs/{answered['id']}": 6, f"jobs/{failed['id']}": 2, f"batches/{batch.id}": 4}
+    pages[f"workflows/{workflow['id']}"] = 2
+    return (
+        dict.fromkeys(SCREENS, 0) | {"jobs": 4, "webhooks": 1, "usage?by=model": 1, "keys": 1, "endpoints": 1} | pages
+    )
 
 
 def test_markup_from_callers_providers_and_receivers_is_shown_as_text(world, console):
@@ -33,14 +48,16 @@ def test_markup_from_callers_providers_and_receivers_is_shown_as_text(world, con
         expect(console.main.locator("img, script")).to_have_count(0)
 
 
-def test_no_screen_is_wider_than_a_phone(browser, world):
+def test_nothing_is_cut_off_or_scrolls_sideways_in_a_narrow_window(browser, world):
     places = fill_with(world, "W" * 100)
     with Console(browser, world, viewport={"width": 360, "height": 740}) as console:
         console.sign_in()
 
         for place in places:
             console.visit(place)
-            assert (place, console.page.evaluate("document.documentElement.scrollWidth")) == (place, 360)
+            for width in (320, 900, 1190):
+                console.page.set_viewport_size({"width": width, "height": 740})
+                assert (place, width, console.page.evaluate(OVERFLOWING)) == (place, width, [])
 
 
 def test_every_screen_of_a_new_deployment_draws(console):
@@ -104,4 +121,4 @@ def test_a_screen_that_cannot_load_says_so_and_can_be_tried_again(console):
     console.press("Try again")
 
     expect(console.main).to_contain_text("No jobs yet")
-    console.complaints[:] = [each for each in console.complaints if "503" not in each]
+    console.forgive(503)

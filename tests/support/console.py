@@ -1,6 +1,7 @@
 """Chromium, and a loopback proxy that puts a world's API in front of it under a path prefix."""
 
 import contextlib
+import os
 import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -67,6 +68,29 @@ class Console:
 
     def follow(self, name):
         self.page.get_by_role("link", name=name).click()
+
+    def card(self, title):
+        return self.main.get_by_role("region", name=title, exact=True)
+
+    def refresh(self):
+        self.press("Refresh")
+        self.drawn()
+
+    def download(self, button):
+        """The name and content of the file that a button saves."""
+
+        def from_the_bucket(route):
+            reply = self.world.client().get(route.request.url)
+            route.fulfill(status=reply.status_code, headers=dict(reply.headers), body=reply.content)
+
+        self.page.route(f"{os.environ['AWS_ENDPOINT_URL_S3']}/**", from_the_bucket)
+        with self.page.expect_download() as started:
+            self.press(button)
+        return started.value.suggested_filename, started.value.path().read_bytes()
+
+    def forgive(self, status):
+        """The browser logs each reply that is an error, even one that the test wanted."""
+        self.complaints[:] = [each for each in self.complaints if f"status of {status}" not in each]
 
     def told(self, text):
         expect(self.page.locator(".toast").filter(has_text=text).last).to_be_visible()

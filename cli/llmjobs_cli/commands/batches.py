@@ -94,7 +94,7 @@ def results(batch_id: BatchId, limit: Limit = 0) -> None:
     """Print the lines that have ended so far, in input order, as JSON Lines."""
     with connect() as client:
         for result in client.batches.results(batch_id, limit=limit or None):
-            say_json(result.model_dump(mode="json", exclude={"body_url"}))
+            say_json(result.model_dump(mode="json", exclude={"body_url", "preview"}))
 
 
 @app.command()

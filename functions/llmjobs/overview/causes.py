@@ -24,6 +24,4 @@ def backlog_causes(service: Service, tenant: str | None) -> BacklogCauses:
 
 
 def _cause(job: Job) -> str:
-    if job.status is Status.IN_PROGRESS:
-        return "running"
-    return job.waiting_for or "starting"
+    return job.waiting_for or ("running" if job.status is Status.IN_PROGRESS else "starting")

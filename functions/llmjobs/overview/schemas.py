@@ -46,7 +46,7 @@ class Overview(Output):
     backlog: int | None = Field(description="At the latest sample. Null if the sweeper has been silent for 3 minutes.")
     backlog_limit: int = Field(description="Counting stops here.")
     backlog_causes: BacklogCauses = Field(description="As the jobs stand now.")
-    oldest_job_seconds: float = Field(description="The age of the oldest unfinished job, or 0.")
+    oldest_job_seconds: float = Field(description="Of the oldest unfinished job that is to run live, or 0.")
     total: Stretch
     points: list[Stretch] = Field(description="Oldest first. The last is still filling.")
     failures: list[FailureCount] = Field(description="Commonest first.")

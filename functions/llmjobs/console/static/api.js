@@ -1,5 +1,7 @@
 // Calls to the API, with the key that this tab signed in with.
 
+import { parseJson } from "./json.js";
+
 // This file is served from ROOT/console/VERSION/, whatever prefix ROOT has.
 const ROOT = new URL("../../", import.meta.url);
 const KEY_SLOT = `llmjobs key ${ROOT.pathname}`;
@@ -13,6 +15,9 @@ export const session = {
   },
   get key() {
     return sessionStorage.getItem(KEY_SLOT);
+  },
+  scopeInWords(tenant) {
+    return tenant ?? (this.isAdmin ? "All tenants" : this.me.tenant);
   },
   async open(key) {
     this.me = await request("GET", "v1/me", { key });
@@ -32,8 +37,17 @@ export class ApiError extends Error {
 }
 
 export const get = (path, query) => request("GET", path, { query });
-export const post = (path, body = {}) => request("POST", path, { body });
-export const remove = (path) => request("DELETE", path, {});
+export const post = (path, body = {}, query) => request("POST", path, { body, query });
+export const remove = (path, query) => request("DELETE", path, { query });
+
+const knownTenants = new Set();
+addEventListener("tenantschange", () => knownTenants.clear());
+
+export async function requireTenant(name) {
+  if (!name || knownTenants.has(name)) return;
+  await get(`v1/tenants/${encodeURIComponent(name)}`);
+  knownTenants.add(name);
+}
 
 export async function getAll(path) {
   const items = [];
@@ -62,7 +76,7 @@ async function request(method, path, { query = {}, body, key = session.key }) {
   });
   // The API redirects only to the bucket, which the page's policy does not let it read.
   if (reply.type === "opaqueredirect") throw new ApiError(302, "This is too large to show here.");
-  if (reply.ok) return reply.json();
+  if (reply.ok) return parseJson(await reply.text());
   if (reply.status === 401 && session.me) session.onRefused();
   const failure = await reply.json().catch(() => null);
   throw new ApiError(reply.status, failure?.error?.message ?? `The gateway answered ${reply.status}. Try again.`);

@@ -1,20 +1,24 @@
 // How far a batch has come.
 
 import { h } from "./dom.js";
-import { number, words } from "./format.js";
+import { number } from "./format.js";
 import { meter } from "./parts.js";
+import { waitingFor } from "./reasons.js";
 
-export function progress({ status, request_counts: { total, completed, failed }, waiting_for: waitingFor }) {
+export function progress({ status, request_counts: counts, cancelled_requests: cancelled, waiting_for: reason }) {
+  const { total, completed } = counts;
   if (!total) return h("span.muted", status === "failed" ? "The file was refused" : "Checking the file");
+  const failed = counts.failed - cancelled;
   const done = `${number(completed)} of ${number(total)} completed`;
   const text = [
     done,
     failed && `${number(failed)} failed`,
-    waitingFor && `waiting: ${words(waitingFor).toLowerCase()}`,
+    cancelled && `${number(cancelled)} cancelled`,
+    reason && waitingFor(reason),
   ];
   return h(
     "div.progress",
-    meter(done, total, ["good", completed], ["bad", failed]),
+    meter(done, total, ["good", completed], ["bad", failed], ["neutral", cancelled]),
     h("span.muted", text.filter(Boolean).join(" · ")),
   );
 }

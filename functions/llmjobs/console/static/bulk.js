@@ -1,13 +1,10 @@
-// Acting on everything that a filter selects: count it in a dry run, ask, and then go through it a slice at a time.
+// Acting on everything that a filter selects: count it in a dry run, ask, and then act on just what was counted.
 
 import { post, withoutBlanks } from "./api.js";
 import { h } from "./dom.js";
-import { action, openDialog } from "./feedback.js";
+import { action, ask, openDialog } from "./feedback.js";
 import { counted, number } from "./format.js";
-import { facts } from "./parts.js";
-
-/** A cursor from which a newest-first walk begins with `id`. */
-export const startingAt = (id) => `${id}0`;
+import { facts, notice } from "./parts.js";
 
 /** `plan` has a `verb` that names the route, its `past`, a `noun`, a `filter`, its `scope` in words and a `note`. */
 export function bulkAction(label, plan) {
@@ -16,33 +13,37 @@ export function bulkAction(label, plan) {
 
 async function run({ verb, past, noun, filter, scope, note, danger }) {
   const status = h("p.lead", { role: "status" }, "Counting…");
-  let newest;
+  // The ids in each reply of the dry run, until they have been acted on.
+  const pending = [];
+  const skipped = [];
   let total = 0;
   let done = 0;
 
+  /** Resolves to whether it got to the end. */
   async function walk(request, take) {
-    for (let slice = { has_more: true, last_id: request.after }; slice.has_more && dialog.open;) {
-      slice = await post(
-        `v1/bulk/${verb.toLowerCase()}`,
-        withoutBlanks({ ...filter, ...request, after: slice.last_id }),
-      );
-      take(slice.ids);
+    let slice = { has_more: true };
+    while (slice.has_more && dialog.open) {
+      const body = withoutBlanks({ ...filter, ...request, after: slice.last_id });
+      take((slice = await post(`v1/bulk/${verb.toLowerCase()}`, body)));
     }
+    return !slice.has_more;
   }
 
-  function countSlice(ids) {
-    newest ??= ids[0];
+  function count({ ids }) {
+    if (ids.length) pending.push(ids);
     total += ids.length;
     status.textContent = `Counting… ${number(total)} so far`;
   }
 
+  function record(slice) {
+    done += slice.ids.length;
+    skipped.push(...slice.skipped);
+    status.textContent = `${past} ${number(done)} of ${number(total)}…`;
+  }
+
   async function submit() {
     back.textContent = "Stop";
-    // Nothing that was submitted after the count is touched.
-    await walk({ after: startingAt(newest) }, (ids) => {
-      done += ids.length;
-      status.textContent = `${past} ${number(done)} of ${number(total)}…`;
-    });
+    while (pending.length && (await walk({ ids: pending[0] }, record))) pending.shift();
   }
 
   const body = [status, facts(scope), h("p.muted", note)];
@@ -55,7 +56,7 @@ async function run({ verb, past, noun, filter, scope, note, danger }) {
   });
   accept.disabled = true;
   try {
-    await walk({ dry_run: true }, countSlice);
+    await walk({ dry_run: true }, count);
     status.textContent = total ? `This will ${verb.toLowerCase()} ${counted(total, noun)}.` : `No ${noun} matches.`;
     if (total) accept.textContent = `${verb} ${counted(total, noun)}`;
     accept.disabled = !total;
@@ -64,5 +65,23 @@ async function run({ verb, past, noun, filter, scope, note, danger }) {
     problem.textContent = error.message;
   }
   await closed;
-  return done && `${past} ${counted(done, noun)}.`;
+  if (!done && !skipped.length && (pending.length || !total)) return null;
+  if (done === total) return `${past} ${counted(done, noun)}.`;
+  const summary = `${past} ${number(done)} of ${counted(total, noun)}.`;
+  const others = total - done - skipped.length;
+  const rest = pending.length ? "It was stopped before the other" : "No longer matching, and so left alone:";
+  const report = [reasons(skipped, noun), others > 0 && h("p", `${rest} ${counted(others, noun)}.`)];
+  await ask({ title: summary, body: report, dismiss: "Done" });
+  return summary;
+}
+
+function reasons(skipped, noun) {
+  const groups = Map.groupBy(skipped, ({ tenant, code }) => `${tenant} ${code}`);
+  return [...groups.values()].map((group) =>
+    notice(
+      "warn",
+      h("strong", `Skipped ${counted(group.length, noun)} of ${group[0].tenant}`),
+      h("p", group[0].message),
+    ),
+  );
 }

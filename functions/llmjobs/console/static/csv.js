@@ -2,6 +2,9 @@
 
 import { h } from "./dom.js";
 
+// Never with an exponent, which an accounting program may not read.
+const PLAIN = new Intl.NumberFormat("en-US", { useGrouping: false, maximumFractionDigits: 9 });
+
 export function saveCsv(name, headings, rows) {
   const text = [headings, ...rows].map((row) => `${row.map(cell).join(",")}\r\n`).join("");
   // Without the byte order mark, Excel misreads any letter outside ASCII.
@@ -11,6 +14,7 @@ export function saveCsv(name, headings, rows) {
 }
 
 function cell(value) {
+  if (typeof value === "number") return PLAIN.format(value);
   if (typeof value !== "string") return value ?? "";
   // A caller's model name may look like a formula. Always quoted, as some spreadsheets split on semicolons.
   return `"${/^\s*[=+\-@]/.test(value) ? "'" : ""}${value.replaceAll('"', '""')}"`;

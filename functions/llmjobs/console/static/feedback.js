@@ -17,14 +17,15 @@ export function action(label, work, { look = "small", name } = {}) {
     button.ariaDisabled = "true";
     try {
       const message = await work();
-      if (!message) return;
-      toast(message);
-      refresh();
+      if (message) {
+        toast(message);
+        // The button stays off: until the screen is redrawn, it offers what has just been done.
+        return refresh();
+      }
     } catch (error) {
       toast(error.message, "bad");
-    } finally {
-      button.ariaDisabled = null;
     }
+    button.ariaDisabled = null;
   }
 
   const button = h(`button.${look}`, { type: "button", onclick, "aria-label": name }, label);
@@ -32,7 +33,8 @@ export function action(label, work, { look = "small", name } = {}) {
 }
 
 /**
- * A dialog with a form. `submit` gets the form's values; if it throws, the dialog stays open and says why.
+ * A dialog with a form. `submit` gets the form's values, and the names of the fields that were edited.
+ * If it throws, the dialog stays open and says why.
  * `closed` resolves to what `submit` gave, or to undefined if the user backed out.
  */
 export function openDialog({ title, body, verb, submit, danger = false, dismiss = "Go back" }) {
@@ -46,7 +48,9 @@ export function openDialog({ title, body, verb, submit, danger = false, dismiss 
     if (!accept || accept.ariaDisabled) return;
     accept.ariaDisabled = "true";
     problem.textContent = "";
-    result = submit(Object.fromEntries(new FormData(event.target)));
+    const now = values();
+    const edited = Object.keys({ ...atFirst, ...now }).filter((name) => now[name] !== atFirst[name]);
+    result = submit(now, edited);
     try {
       await result;
       dialog.close();
@@ -58,6 +62,8 @@ export function openDialog({ title, body, verb, submit, danger = false, dismiss 
   }
 
   const form = h("form", { onsubmit }, h("h2", title), body, problem, h("div.actions", back, accept));
+  const values = () => Object.fromEntries(new FormData(form));
+  const atFirst = values();
   const dialog = h("dialog", { "aria-label": title }, form);
   const closed = new Promise((resolve) => dialog.addEventListener("close", () => resolve(result)));
   dialog.addEventListener("close", () => dialog.remove());
@@ -70,4 +76,14 @@ export const ask = (options) => openDialog(options).closed;
 
 export function field(label, control, hint) {
   return h("label.field", label, control, hint && h("span.hint", hint));
+}
+
+/** Each choice is `[value, text]`. */
+export function select(name, choices, current) {
+  const option = ([value, text]) => h("option", { value, selected: value === current }, text);
+  return h("select", { name, required: true }, choices.map(option));
+}
+
+export function checkbox(name, label, checked) {
+  return h("label.check", h("input", { type: "checkbox", name, checked }), label);
 }

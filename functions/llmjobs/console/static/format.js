@@ -40,7 +40,8 @@ export const relative = known((seconds) => {
   return gap > 0 ? `${rough} ago` : `in ${rough}`;
 });
 
-export const cost = (usage) => (usage.incomplete && usage.cost_usd != null ? "≥ " : "") + money(usage.cost_usd);
+export const cost = (usage) => (usage.incomplete && usage.cost_usd != null ? "≈ " : "") + money(usage.cost_usd);
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const words = (code) => code.charAt(0).toUpperCase() + code.slice(1).replaceAll("_", " ");
 export const shortId = (id) => `${id.split("_")[0]}_…${id.slice(-10)}`;
+export const excerpt = (text) => (text.length > 240 ? `${text.slice(0, 240).toWellFormed()}…` : text);

@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { isUnfinished } from "./job-actions.js";
+import { parseJson } from "./json.js";
 import { card, folded, jsonBox, textBox } from "./parts.js";
 
 const MESSAGES_SHOWN = 50;
@@ -23,21 +24,30 @@ export function requestCard(job, request) {
   ]);
 }
 
-export function answerCard(job, chunks) {
+export function answerCard(job, textSoFar) {
   if (job.result_url) {
     const link = h("a", { href: job.result_url, target: "_blank", rel: "noreferrer" }, "Open it from storage");
     return card("Answer", h("p.muted", "The answer is too large to show here. ", link, "."));
   }
   if (job.result) {
-    const text = job.output_json === null ? job.output_text && textBox(job.output_text) : jsonBox(job.output_json);
+    const text = answerBox(job);
     return card("Answer", text ? [text, folded("Provider's reply as JSON", jsonBox(job.result))] : jsonBox(job.result));
   }
-  if (chunks?.length)
-    return card("Answer", textBox(chunks.map((chunk) => chunk.text).join("")), h("span.muted", "So far"));
+  if (textSoFar) return card("Answer", textBox(textSoFar), h("span.muted", "So far"));
   return isUnfinished(job) && card("Answer", h("p.muted", "It will appear here when the job ends."));
 }
 
-function messagesIn({ instructions, messages, input }) {
+export function answerBox({ output_text: text, output_json: json }) {
+  if (json == null) return text && textBox(text);
+  try {
+    // The text has every digit of a long fraction, which the service's own parsing rounds.
+    return jsonBox(parseJson(text) ?? json);
+  } catch {
+    return jsonBox(json);
+  }
+}
+
+function messagesIn({ system, instructions = system, messages, input }) {
   const message = (item) =>
     typeof item?.role === "string"
       ? { role: item.role, text: textOf(item.content ?? item) }

@@ -1,11 +1,12 @@
 // The timelines on a job's page: its attempts, and the tries to deliver its webhooks.
 
+import { receivers } from "./deliveries.js";
 import { h } from "./dom.js";
-import { cost, counted, duration, moment, number } from "./format.js";
-import { isUnfinished, redeliverButton } from "./job-actions.js";
+import { cost, counted, duration, moment, money, number } from "./format.js";
 import { badge, card, folded, textBox, toneOf } from "./parts.js";
 
 const TRIES_SHOWN = 3;
+const WAYS = { live: "Live call", background: "In the background", provider_batch: "In a provider batch" };
 
 export function attemptsCard({ attempts }) {
   return card(
@@ -14,19 +15,13 @@ export function attemptsCard({ attempts }) {
   );
 }
 
-export function webhooksCard(job, tries) {
-  if (!job.webhook && !tries.length) return null;
+export function webhookCards(job, deliveries, tries) {
+  if (!deliveries.data.length)
+    return job.webhook && card("Webhooks", h("p.muted", `Nothing has been sent to ${job.webhook.url} yet.`));
   const entries = tries.map(tryEntry).reverse();
   const [latest, earlier] = [entries.slice(0, TRIES_SHOWN), entries.slice(TRIES_SHOWN)];
-  const content = [
-    tries.length ? h("ol.timeline", latest) : h("p.muted", `Nothing has been sent to ${job.webhook.url} yet.`),
-    earlier.length > 0 && folded("Earlier tries", h("ol.timeline", earlier)),
-  ];
-  return card(
-    "Webhook log",
-    content,
-    h("div.actions", job.webhook && badge(job.webhook.status), !isUnfinished(job) && redeliverButton(job)),
-  );
+  const log = [h("ol.timeline", latest), earlier.length > 0 && folded("Earlier tries", h("ol.timeline", earlier))];
+  return [card("Webhooks", receivers(deliveries)), tries.length > 0 && card("Webhook log", log)];
 }
 
 function entry(state, title, at, figures, ...more) {
@@ -38,6 +33,7 @@ function attemptEntry({
   number: place,
   provider,
   model,
+  via,
   outcome,
   status_code: status,
   error,
@@ -47,11 +43,13 @@ function attemptEntry({
   ended_at: end,
 }) {
   const figures = [
+    WAYS[via],
     status && `HTTP ${status}`,
     end && (end > start ? duration(end - start) : "under 1 s"),
     calls > 1 && counted(calls, "refusal"),
     usage?.input_tokens != null && `${number(usage.input_tokens)} tokens in, ${number(usage.output_tokens)} out`,
     usage?.cost_usd != null && cost(usage),
+    usage?.saved_usd > 0 && `${money(usage.saved_usd)} saved`,
   ];
   const title = [h("strong", `${place}. ${provider} / ${model}`), badge(outcome)];
   return entry(outcome, title, start, figures, error && h("p", h("code", error.code), ": ", error.message));

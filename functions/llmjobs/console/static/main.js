@@ -18,6 +18,8 @@ async function showConsole() {
 }
 
 async function start() {
+  if (!JSON.rawJSON)
+    throw new Error("This browser would show long numbers wrongly. Use one from spring 2025 or later.");
   if (!session.key) return showSignIn();
   try {
     await session.open(session.key);

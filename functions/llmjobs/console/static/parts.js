@@ -4,15 +4,24 @@ import { h } from "./dom.js";
 import { action, toast } from "./feedback.js";
 import { fullMoment, relative, shortId, words } from "./format.js";
 import { icon } from "./icons.js";
-import { go, here, linkTo, linkWith } from "./place.js";
+import { go, here, linkTo, linkWith, pathOf } from "./place.js";
 
 const TONES = {
   good: ["completed", "delivered", "healthy", "active"],
-  bad: ["failed", "undelivered", "circuit_open", "rejected", "unusable", "expired", "job_failed", "over_budget"],
-  warn: ["retrying", "rate_limited", "paused", "busy", "transient", "invalid_output", "lost", "held"],
+  bad: [
+    ...["failed", "undelivered", "rejected", "unusable", "expired", "job_failed"],
+    ...["circuit_open", "failing", "over_budget"],
+  ],
+  warn: ["retrying", "rate_limited", "paused", "busy", "transient", "invalid_output", "lost", "held", "erasing"],
   info: ["in_progress", "running", "validating", "finalizing", "pending", "sent_again"],
 };
+const SIBLINGS = {
+  batches: { batches: "Batches", "provider-batches": "Provider batches" },
+  webhooks: { webhooks: "Missed events", endpoints: "Endpoints" },
+};
 const PREVIEW_CHARS = 20_000;
+// The start of the texts that the reader has asked to see whole, so that they stay so when the screen is redrawn.
+const unfolded = new Set();
 
 export const toneOf = (state) => Object.keys(TONES).find((tone) => TONES[tone].includes(state)) ?? "neutral";
 export const badge = (state, label = words(state)) => h(`span.badge.${toneOf(state)}`, label);
@@ -29,7 +38,7 @@ export function card(title, content, aside) {
 }
 
 export function empty(iconName, title, ...about) {
-  return h("div.empty", icon(iconName), h("h3", title), h("p", about));
+  return h("div.empty", icon(iconName), h("h3", title), about.length > 0 && h("p", about));
 }
 
 export function stat(label, value, note) {
@@ -46,8 +55,8 @@ export function facts(values) {
 }
 
 export function idLink(id) {
-  const section = { job: "jobs", batch: "batches" }[id.split("_")[0]];
-  return section ? h("a.id", { href: linkTo(`${section}/${id}`), title: id }, shortId(id)) : h("code", id);
+  const path = pathOf(id);
+  return path ? h("a.id", { href: linkTo(path), title: id }, shortId(id)) : h("code", id);
 }
 
 export function copyable(text, what) {
@@ -61,16 +70,19 @@ export function copyable(text, what) {
 
 /** Text of any length. A browser takes seconds to lay out megabytes, so the rest waits for a click. */
 export function textBox(text, look = "prose") {
-  const box = h(`pre.${look}`, { tabindex: 0 }, text.slice(0, PREVIEW_CHARS));
+  const start = text.slice(0, PREVIEW_CHARS);
+  const isWhole = text === start || unfolded.has(start);
+  const box = h(`pre.${look}`, { tabindex: 0, dir: look === "prose" && "auto" }, isWhole ? text : start);
 
   function showAll(event) {
+    unfolded.add(start);
     box.textContent = text;
     box.focus();
     event.target.remove();
   }
 
   const label = `Show all ${text.length.toLocaleString("en-US")} characters`;
-  return [box, text.length > PREVIEW_CHARS && h("button.small", { onclick: showAll }, label)];
+  return [box, !isWhole && h("button.small", { onclick: showAll }, label)];
 }
 
 export const jsonBox = (value) => textBox(JSON.stringify(value, null, 2), "code");
@@ -95,8 +107,15 @@ export function tabs(label, name, choices, current, resets = {}) {
   return h("nav.tabs", { "aria-label": label }, Object.entries(choices).map(tab));
 }
 
-export function menu(label, name, choices, current) {
+/** Links between the screens that share one entry in the navigation. */
+export function siblings(group) {
+  const tab = ([section, text]) =>
+    h("a", { href: linkTo(section), "aria-current": section === here().section && "page" }, text);
+  return h("nav.tabs", { "aria-label": "Views" }, Object.entries(SIBLINGS[group]).map(tab));
+}
+
+export function menu(label, name, choices, current, resets = {}) {
   const option = ([value, text]) => h("option", { value, selected: value === current }, text);
-  const onchange = (event) => go(linkWith({ [name]: event.target.value }));
+  const onchange = (event) => go(linkWith({ ...resets, [name]: event.target.value }));
   return h("select", { "aria-label": label, onchange }, Object.entries(choices).map(option));
 }

@@ -1,7 +1,7 @@
 // Each provider's state, with the switch that pauses it.
 
 import { h } from "./dom.js";
-import { number, relative, words } from "./format.js";
+import { moment, number, words } from "./format.js";
 import { badge, card, empty, stacked } from "./parts.js";
 import { pauseButton } from "./pausing.js";
 
@@ -15,6 +15,7 @@ function providerRow(provider) {
   const state = badge(provider.state === "ok" ? "healthy" : provider.state);
   return h(
     "li",
+    { "data-key": provider.id },
     stacked(h("strong", provider.id), troubles.length ? troubles : limits(provider)),
     state,
     toggle(provider),
@@ -30,13 +31,13 @@ function limits({ requests_per_minute: requests, tokens_per_minute: tokens, max_
   return set.map(([limit, unit]) => `${number(limit)} ${unit}`).join(" · ") || "No limits set";
 }
 
-function trouble({ model, state, since, held_tenants: held, learned_requests_per_minute: pace }) {
+function trouble({ model, tier, state, since, held_tenants: held, learned_requests_per_minute: pace }) {
   const details = [
-    `${words(state)} ${relative(since)}`,
+    `${words(state).toLowerCase()} since ${moment(since)}`,
     held && `for ${held.join(", ")}`,
     pace && `paced at ${number(pace)}/min`,
   ];
-  return h("div", `${model}: ${details.filter(Boolean).join(", ")}`);
+  return h("div", `${model}${tier ? ` (${tier})` : ""}: ${details.filter(Boolean).join(", ")}`);
 }
 
 function toggle({ id, state }) {

@@ -1,51 +1,78 @@
-// One batch: its progress, the lines that failed, and its files.
+// One batch: its progress, its results, and its files.
 
 import { get, post } from "./api.js";
 import { progress } from "./batch-progress.js";
+import { failuresCard, resultsCard } from "./batch-results.js";
+import { deliveriesOf, isOpen, receivers } from "./deliveries.js";
 import { h } from "./dom.js";
-import { action, ask } from "./feedback.js";
-import { cost, counted, moment, number } from "./format.js";
-import { badge, card, copyable, facts, heading, idLink, jsonBox, stacked } from "./parts.js";
-import { linkTo } from "./place.js";
+import { deleteButton } from "./erasing.js";
+import { action, ask, field } from "./feedback.js";
+import { counted, moment, number, shortId, words } from "./format.js";
+import { badge, card, copyable, facts, heading, jsonBox, stacked } from "./parts.js";
+import { go, linkTo } from "./place.js";
+import { capChange, spendMeter, usageFacts } from "./spending.js";
 import { table } from "./table.js";
 
-export async function render({ id, refreshIn }) {
-  const [batch, failed] = await Promise.all([
+const ERASED = "It stops, and its jobs, results and events are erased. The file that it was made from stays.";
+
+export async function render({ id, params: { after }, refreshIn }) {
+  const [batch, failures, results, deliveries] = await Promise.all([
     get(`v1/batches/${id}`),
-    get("v1/jobs", { batch_id: id, status: "failed", limit: 10 }),
+    failuresCard(id),
+    resultsCard(id, after),
+    deliveriesOf(id),
   ]);
   const endedAt = batch.completed_at ?? batch.failed_at ?? batch.expired_at ?? batch.cancelled_at;
-  refreshIn(endedAt ? 0 : 5);
-  const jobs = (label, status) => h("a", { href: linkTo("jobs", { batch: id, status }) }, label);
+  refreshIn(endedAt ? deliveries.data.some(isOpen) && 10 : 5);
+  const ways = h("div.actions", h("a", { href: linkTo("jobs", { batch: id }) }, "See its jobs"), findButton(id));
+  const cap = batch.max_cost_usd !== null && spendMeter(batch.usage, batch.reserved_usd, batch.max_cost_usd);
   return [
     h("a.back", { href: linkTo("batches") }, "← Batches"),
     heading(
       ["Batch", badge(batch.status)],
       copyable(id, "batch's id"),
       endedAt ? retryButton(batch) : cancelButton(batch),
+      deleteButton("batches", id, { noun: "batch", consequence: ERASED }),
     ),
     h(
       "div.split",
       h(
         "div",
-        batch.errors ? faultsCard(batch.errors.data) : card("Progress", progress(batch), jobs("See its jobs")),
-        failed.data.length > 0 &&
-          card("Failed lines", failuresTable(failed.data), failed.has_more && jobs("See all", "failed")),
-        filesCard(batch),
+        batch.errors ? faultsCard(batch.errors.data) : [card("Progress", progress(batch), ways), failures, results],
+        deliveries.data.length > 0 && card("Webhooks", receivers(deliveries)),
       ),
-      h("div", card("Details", details(batch, endedAt)), batch.metadata && card("Metadata", jsonBox(batch.metadata))),
+      h(
+        "div",
+        filesCard(batch, endedAt),
+        card("Details", details(batch, endedAt)),
+        card("Usage", [cap, usageFacts(batch.usage)]),
+        batch.metadata && card("Metadata", jsonBox(batch.metadata)),
+      ),
     ),
   ];
 }
 
-function retryButton({ id, request_counts: { failed } }) {
-  const submit = () => post(`v1/batches/${id}/retry`).then(() => "The batch is running again.");
-  const body = h(
-    "p",
-    `This runs the ${counted(failed, "line")} that did not complete, at their usual cost. Other results are kept.`,
+function findButton(id) {
+  const body = () => field("Custom id", h("input", { name: "custom_id", required: true }));
+  const submit = async (form) => go(linkTo("jobs", { batch: id, ...form }));
+  return action("Find a line…", () => ask({ title: "Find a line", body: body(), verb: "Find", submit }));
+}
+
+function retryButton(batch) {
+  const { failed } = batch.request_counts;
+  const lines = counted(failed, "line");
+
+  function retry() {
+    const cap = capChange(batch);
+    const about = h("p", `This runs the ${lines} that did not complete, at their usual cost. Other results are kept.`);
+    const submit = (form) =>
+      post(`v1/batches/${batch.id}/retry`, cap.body(form)).then(() => "The batch is running again.");
+    return ask({ title: "Retry this batch?", body: [about, cap.field], verb: `Retry ${lines}`, submit });
+  }
+
+  return (
+    failed > 0 && action(batch.cancelled_requests ? "Run the rest…" : "Retry failed lines…", retry, { look: "primary" })
   );
-  const retry = () => ask({ title: "Retry this batch?", body, verb: `Retry ${counted(failed, "line")}`, submit });
-  return failed > 0 && action("Retry failed lines…", retry, { look: "primary" });
 }
 
 function cancelButton({ id, status }) {
@@ -63,31 +90,33 @@ function faultsCard(faults) {
   return card("Why the file was refused", table(columns, faults));
 }
 
-function failuresTable(jobs) {
-  const columns = [
-    ["Line", (job) => stacked(idLink(job.id), job.custom_id)],
-    ["Error", (job) => stacked(h("code", job.error.code), h("span.clamp", job.error.message)), "wide"],
-  ];
-  return table(columns, jobs);
+function filesCard(batch, endedAt) {
+  function row(name) {
+    const id = batch[`${name}_file_id`];
+    const button = action("Download", () => download(id), { name: `Download the ${name} file` });
+    return id && h("li", stacked(words(name), h("code", { title: id }, shortId(id))), button);
+  }
+
+  const later = !endedAt && h("p.muted", "The output and error files are written when the batch ends.");
+  return card("Files", [h("ul.rows", ["output", "error", "input"].map(row)), later]);
 }
 
-function filesCard(batch) {
-  const command = (name) =>
-    batch[`${name}_file_id`] &&
-    copyable(`llmjobs files download ${batch[`${name}_file_id`]}`, `command for the ${name} file`);
-  return card("Files", facts({ Input: command("input"), Output: command("output"), Errors: command("error") }));
+/** The browser saves it straight from storage, so its size does not matter. */
+async function download(fileId) {
+  const { url } = await get(`v1/files/${fileId}/link`);
+  h("a", { href: url, rel: "noreferrer" }).click();
 }
 
 function details(batch, endedAt) {
   return facts({
     Tenant: batch.tenant,
+    Reference: batch.reference,
     Model: batch.model,
     Endpoint: h("code", batch.endpoint),
+    Priority: words(batch.priority),
     Run: batch.run > 1 && batch.run,
     Created: moment(batch.created_at),
+    "Runs live from": !endedAt && batch.pull_back_at && moment(batch.pull_back_at),
     [endedAt ? "Ended" : "Expires"]: moment(endedAt ?? batch.expires_at),
-    Cost: cost(batch.usage ?? {}),
-    "Input tokens": number(batch.usage?.input_tokens),
-    "Output tokens": number(batch.usage?.output_tokens),
   });
 }

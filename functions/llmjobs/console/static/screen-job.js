@@ -1,25 +1,35 @@
 // One job: what was asked, what came back, and everything that was tried on the way.
 
 import { get } from "./api.js";
+import { deliveriesOf, isOpen } from "./deliveries.js";
 import { h } from "./dom.js";
-import { cost, moment, number, relative, words } from "./format.js";
-import { cancelButton, isUnfinished, retryButton } from "./job-actions.js";
+import { deleteButton } from "./erasing.js";
+import { moment, relative, words } from "./format.js";
+import { cancelButton, isUnfinished, parentOf, retryButton } from "./job-actions.js";
 import { answerCard, requestCard } from "./job-bodies.js";
-import { attemptsCard, webhooksCard } from "./job-history.js";
+import { attemptsCard, webhookCards } from "./job-history.js";
+import { textSoFar } from "./job-stream.js";
 import { badge, card, copyable, facts, heading, idLink, jsonBox, notice } from "./parts.js";
 import { linkTo } from "./place.js";
+import { explain, waitingFor } from "./reasons.js";
+import { usageFacts } from "./spending.js";
+
+const ERASED = "It is cancelled if need be, and its request, answers and events are erased.";
 
 // A request never changes and may be megabytes, so it is read once however often the screen is drawn.
 let remembered = {};
 
 export async function render({ id, refreshIn }) {
-  const [job, tries] = await Promise.all([get(`v1/jobs/${id}`), get(`v1/jobs/${id}/deliveries`)]);
+  const job = await get(`v1/jobs/${id}`);
+  // After the job, whose events are written with its end.
+  const [tries, deliveries] = await Promise.all([get(`v1/jobs/${id}/deliveries`), deliveriesOf(id)]);
   const request =
     remembered.id === id ? remembered.request : await get(`v1/jobs/${id}/request`).catch((error) => error);
   if (!(request instanceof Error) || request.status === 302) remembered = { id, request };
-  const partial = job.status === "in_progress" && (await get(`v1/jobs/${id}/stream`)).data;
-  if (isUnfinished(job) || job.webhook?.status === "pending") refreshIn(job.waiting ? 10 : 2);
-  else if (tries.data.at(-1)?.success === false) refreshIn(10);
+  const partial = job.status === "in_progress" && !job.waiting && (await textSoFar(job));
+  if (isUnfinished(job)) refreshIn(job.waiting ? 10 : 2);
+  else if (deliveries.data.some(isOpen)) refreshIn(5);
+  const webhooks = webhookCards(job, deliveries, tries.data);
   return [
     h("a.back", { href: linkTo("jobs") }, "← Jobs"),
     heading(
@@ -27,54 +37,51 @@ export async function render({ id, refreshIn }) {
       copyable(job.id, "job's id"),
       retryButton(job, "primary"),
       cancelButton(job, "normal"),
+      deleteButton("jobs", id, { noun: "job", consequence: ERASED }),
     ),
     notices(job),
     h(
       "div.split",
-      h("div", answerCard(job, partial), requestCard(job, request), attemptsCard(job), webhooksCard(job, tries.data)),
-      h("div", card("Details", details(job)), card("Usage", usage(job.usage)), metadataCard(job.metadata)),
+      h("div", answerCard(job, partial), requestCard(job, request), attemptsCard(job), webhooks),
+      h("div", card("Details", details(job)), card("Usage", usageFacts(job.usage)), metadataCard(job.metadata)),
     ),
   ];
 }
 
-function notices({ error, waiting, notes, batch_id: batch }) {
-  const viaBatch = batch && h("p", "To run it again, retry its batch, ", idLink(batch), ".");
+function notices(job) {
+  const { error, waiting, notes } = job;
+  const viaParent = parentOf(job) && h("p", "To run it again, retry ", idLink(parentOf(job)), ".");
   return [
-    error && notice("bad", h("strong", error.code), h("p", error.message), viaBatch),
-    waiting &&
-      notice(
-        "warn",
-        h("strong", `Waiting: ${words(waiting.reason).toLowerCase()}`),
-        h("p", `Next try ${relative(waiting.until)}.`),
-      ),
+    error && notice("bad", h("strong", error.code), h("p", error.message), viaParent),
+    waiting && notice(explain(waiting.reason).tone, h("strong", waitingFor(waiting.reason)), h("p", outlook(job))),
     notes.map((note) => notice("info", note)),
   ];
+}
+
+function outlook({ waiting: { until }, expires_at: expiresAt, pull_back_at: pullBackAt }) {
+  if (until >= expiresAt) return `If that lasts, it expires ${relative(expiresAt)}.`;
+  return pullBackAt && until >= pullBackAt
+    ? `At the latest, it runs live ${relative(until)}.`
+    : `Next try ${relative(until)}.`;
 }
 
 function details(job) {
   return facts({
     Tenant: job.tenant,
+    Reference: job.reference,
     Model: job.model,
     Endpoint: h("code", job.endpoint),
+    Priority: words(job.priority),
+    Workflow: job.workflow_id && idLink(job.workflow_id),
     Batch: job.batch_id && idLink(job.batch_id),
     "Custom id": job.custom_id,
     Submitted: moment(job.created_at),
     Started: job.started_at && moment(job.started_at),
     Ended: job.ended_at && moment(job.ended_at),
+    "Runs live from": isUnfinished(job) && job.pull_back_at && moment(job.pull_back_at),
     Expires: isUnfinished(job) && moment(job.expires_at),
     "Finish reason": job.finish_reason,
   });
-}
-
-function usage(used) {
-  const figures = facts({
-    Cost: cost(used),
-    "Input tokens": number(used.input_tokens),
-    Cached: used.cached_tokens ? number(used.cached_tokens) : null,
-    "Output tokens": number(used.output_tokens),
-    Reasoning: used.reasoning_tokens ? number(used.reasoning_tokens) : null,
-  });
-  return [figures, used.incomplete && h("p.muted", "Some call's tokens or price are unknown.")];
 }
 
 function metadataCard(metadata) {

@@ -1,8 +1,8 @@
 // API keys: making them, and revoking them.
 
-import { get, post, remove, session } from "./api.js";
+import { get, getAll, post, remove, session } from "./api.js";
 import { h } from "./dom.js";
-import { action, ask, field } from "./feedback.js";
+import { action, ask, field, select } from "./feedback.js";
 import { words } from "./format.js";
 import { badge, copyable, empty, heading, notice, stacked, when } from "./parts.js";
 import { PAGE_ROWS, pagedTable, tenantColumn } from "./table.js";
@@ -15,7 +15,7 @@ export async function render({ params: { tenant, after } }) {
       (key) => stacked([nameOf(key), key.id === session.me.id && h("span.muted", " (this one)")], h("code", key.id)),
       "wide",
     ],
-    ["Ends in", (key) => key.hint && h("code", `…${key.hint}`)],
+    ["Ends in", (key) => key.hint && h("span.code", `…${key.hint}`)],
     tenantColumn(),
     ["Role", (key) => words(key.role)],
     ["Status", (key) => badge(key.revoked_at ? "revoked" : "active")],
@@ -39,28 +39,15 @@ export async function render({ params: { tenant, after } }) {
 const nameOf = (key) => key.name ?? "Unnamed key";
 
 async function create(tenant) {
+  const tenants = (await getAll("v1/tenants")).filter((each) => !each.erasure_id).map(({ id }) => [id, id]);
   const body = [
     field("Name", h("input", { name: "name", maxlength: 100 }), "Who or what will use it."),
-    field(
-      "Tenant",
-      h("input", { name: "tenant", required: true, value: tenant ?? session.me.tenant }),
-      "A new name makes a tenant.",
-    ),
-    field(
-      "Role",
-      h(
-        "select",
-        { name: "role" },
-        h("option", { value: "member" }, "Member"),
-        h("option", { value: "admin" }, "Admin"),
-      ),
-    ),
+    field("Tenant", select("tenant", [["", "Choose one"], ...tenants], tenant), "A new one is made under Tenants."),
+    field("Role", select("role", Object.entries({ member: "Member", admin: "Admin" }))),
   ];
-  const submit = (form) =>
-    post("v1/keys", { name: form.name.trim() || null, tenant: form.tenant.trim(), role: form.role });
+  const submit = (form) => post("v1/keys", { name: form.name.trim() || null, tenant: form.tenant, role: form.role });
   const made = await ask({ title: "New key", body, verb: "Create key", submit });
   if (!made) return null;
-  dispatchEvent(new Event("tenantschange"));
   const shown = [
     h("p", "Copy it now. Only its hash is stored, so it cannot be shown again."),
     copyable(made.key, "key"),

@@ -3,11 +3,13 @@
 import { get, session } from "./api.js";
 import { chart, legend } from "./chart.js";
 import { h } from "./dom.js";
-import { compact, cost, counted, dayAndTime, duration, money, number, timeOfDay } from "./format.js";
+import { compact, counted, dayAndTime, duration, moment, money, number, timeOfDay } from "./format.js";
 import { icon } from "./icons.js";
 import { card, chosen, empty, heading, meter, notice, stat, tabs } from "./parts.js";
 import { linkTo } from "./place.js";
 import { providersCard } from "./providers.js";
+import { explain, RUNNING } from "./reasons.js";
+import { costInWords } from "./spending.js";
 
 const WINDOWS = { hour: "Hour", day: "Day", week: "Week" };
 const SPANS = { hour: "the last hour", day: "the last 24 hours", week: "the last 7 days" };
@@ -25,11 +27,18 @@ export async function render({ params: { tenant } }) {
     heading("Overview", `Jobs and spend over ${SPANS[span]}.`, tabs("Period", "window", WINDOWS, span)),
     overview.backlog === null &&
       notice("warn", "The sweeper has not sampled the backlog in the last 3 minutes, so these figures may be behind."),
+    providers && providers.data.map(outage),
     h("div.alerts", alerts(overview, missed, letters)),
     h("div.stats", stats(overview)),
+    h("div.pair", backlogCard(overview.backlog_causes), causesCard(overview)),
     h("div.pair", charts(overview)),
-    h("div.pair", causesCard(overview), providers && providersCard(providers.data)),
+    providers && providersCard(providers.data),
   ];
+}
+
+function outage({ id, state, since }) {
+  const effect = { failing: "Its jobs are tried again.", circuit_open: "Its jobs fall back, or wait." }[state];
+  return effect && notice("bad", h("strong", `Provider ${id} has been failing since ${moment(since)}. `), effect);
 }
 
 function alerts({ total }, missed, letters) {
@@ -48,7 +57,12 @@ function needsSomeone(since) {
   return (letter) => letter.created_at >= since && !letter.retried_at && ["job_failed", "held"].includes(letter.action);
 }
 
-function stats({ total, backlog, backlog_limit: limit, oldest_job_seconds: oldest }) {
+function stats({ total, backlog_causes: causes, backlog_limit: limit, oldest_job_seconds: oldest, ...sampled }) {
+  const seen = jobsIn(causes);
+  // The causes are read now, and the sample may be a minute old.
+  const backlog = causes.is_sample ? Math.max(seen, sampled.backlog) : seen;
+  const isFloor = backlog >= limit || (causes.is_sample && backlog === seen);
+  const saving = total.saved_usd > 0 ? `${money(total.saved_usd)} saved against live calls` : "Estimated from tokens";
   const ended = total.completed + total.failed;
   // Rounded down, so that 100% means no failure at all.
   const rate = ended ? `${Math.floor((1000 * total.completed) / ended) / 10}% success rate` : "No job has ended";
@@ -56,12 +70,12 @@ function stats({ total, backlog, backlog_limit: limit, oldest_job_seconds: oldes
   return [
     stat(
       "Backlog now",
-      number(backlog) + (backlog >= limit ? "+" : ""),
-      oldest ? `Oldest job: ${duration(oldest)}` : "Nothing is waiting",
+      number(backlog) + (isFloor ? "+" : ""),
+      oldest >= 1 ? `Oldest live job: ${duration(oldest)}` : "Queued or running",
     ),
     stat("Completed", number(total.completed), rate),
     stat("Median wait", duration(median), slow === null ? "From submit to first call" : `95% within ${duration(slow)}`),
-    stat("Spend", cost(total), total.incomplete ? "Some calls have no known price" : "Estimated from tokens"),
+    stat("Spend", costInWords(total), total.incomplete ? "Some calls have no known price" : saving),
   ];
 }
 
@@ -105,7 +119,25 @@ function charts({ points, window: span }) {
   ].map((spec) => card(spec.title, chart({ ...spec, points, label }), legend(spec.series)));
 }
 
-function causesCard({ failures, total }) {
+const jobsIn = (causes) => causes.data.reduce((sum, { count }) => sum + count, 0);
+
+function backlogCard(causes) {
+  const jobs = jobsIn(causes);
+
+  function row({ reason, count }) {
+    const { tone, text } = explain(reason);
+    const href = linkTo("jobs", { status: RUNNING.includes(reason) ? "in_progress" : "queued" });
+    return h("a.cause", { href }, text, meter(`${count} of ${jobs}`, jobs, [tone, count]), h("strong", number(count)));
+  }
+
+  return card(
+    "Why jobs wait",
+    jobs ? causes.data.map(row) : empty("check", "Nothing waits", "No job is queued or running."),
+    causes.is_sample && h("span.muted", `Of the ${jobs / 2} oldest and the ${jobs / 2} newest`),
+  );
+}
+
+function causesCard({ failures, total, backlog }) {
   const cause = ({ code, count }) =>
     h(
       "a.cause",
@@ -114,7 +146,10 @@ function causesCard({ failures, total }) {
       meter(`${count} of ${total.failed}`, total.failed, ["bad", count]),
       h("strong", number(count)),
     );
-  const none = empty("check", "No failures", "No job failed in this period.");
+  const none =
+    backlog === null
+      ? empty("alert", "Not counted lately", "Failures are counted by the sweeper. The list of jobs is current.")
+      : empty("check", "No failures", "No job failed in this period, up to about a minute ago.");
   return card(
     "Why jobs failed",
     failures.length ? failures.map(cause) : none,

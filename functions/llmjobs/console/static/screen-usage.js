@@ -1,13 +1,16 @@
-// What each tenant, model or day cost.
+// What each tenant, model, provider, day or month cost.
 
-import { get, session } from "./api.js";
+import { requireTenant, session } from "./api.js";
 import { chart } from "./chart.js";
 import { saveCsv } from "./csv.js";
 import { h } from "./dom.js";
-import { compact, cost, counted, money, number } from "./format.js";
+import { checkDates, DATES, filterButton } from "./filters.js";
+import { compact, counted, money, number, words } from "./format.js";
 import { card, chosen, empty, heading, menu, meter, notice, stat, tabs } from "./parts.js";
 import { linkWith } from "./place.js";
+import { costInWords } from "./spending.js";
 import { table } from "./table.js";
+import { addUp, dayOf, daysBetween, grouped, SUMS, usageOf } from "./usage-figures.js";
 
 const PERIODS = {
   today: "Today",
@@ -17,59 +20,64 @@ const PERIODS = {
   month: "This month",
   previous: "Last month",
 };
-const GROUPS = { tenant: "Tenant", model: "Model", day: "Day" };
-const SUMS = ["jobs", "calls", "input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "cost_usd"];
+const GROUPS = {
+  tenant: "Tenant",
+  "tenant-model": "Tenant and model",
+  model: "Model",
+  provider: "Provider",
+  day: "Day",
+  month: "Month",
+};
 
-export async function render({ params: { tenant } }) {
-  const period = chosen("period", PERIODS, "month");
+export async function render({ params }) {
+  const { tenant } = params;
+  const { from, to } = checkDates(params);
+  const period = from || to ? "dates" : chosen("period", PERIODS, "month");
+  const [start, end] = period === "dates" ? chosenDates(from, to) : datesOf(period);
   const by = chosen("by", GROUPS, session.isAdmin && !tenant ? "tenant" : "model");
-  const days = daysOf(period);
-  const [start, end] = [days[0], days.at(-1)];
-  const { data: rows } = await get("v1/usage", { tenant, start, end });
-  const total = { name: "Total", ...addUp(rows) };
-  const headings = ["day", "tenant", "model", ...SUMS, "incomplete"];
-  const save = () =>
-    saveCsv(
-      `usage-${start}-${end}.csv`,
-      headings,
-      rows.map((row) => headings.map((name) => row[name])),
-    );
+  const days = daysBetween(start, end);
+  const rows = await usageOf(days, { tenant, by_provider: by === "provider" || null });
+  const keys = by.split("-");
+  const groups = grouped(rows, keys).sort(orderOf(by));
+  const total = { names: ["Total"], ...addUp(rows) };
+  const periods = period === "dates" ? { dates: "Chosen dates", ...PERIODS } : PERIODS;
   const top = heading(
     "Usage",
     `${start === end ? start : `${start} to ${end}`}, in UTC. Costs are estimated from tokens.`,
-    menu("Period", "period", PERIODS, period),
-    rows.length > 0 && h("button", { onclick: save }, "Download CSV"),
+    menu("Period", "period", periods, period, { from: null, to: null }),
+    filterButton("Dates", DATES, "Both days are included, in UTC."),
+    rows.length > 0 && h("button", { onclick: () => save({ start, end, tenant }, keys, groups) }, "Download CSV"),
   );
-  if (!rows.length)
-    return [
-      top,
-      h("div.card", empty("usage", "No usage in this period", "A job shows here about a minute after it ends.")),
-    ];
+  if (!rows.length) {
+    await requireTenant(tenant);
+    const none = empty("usage", "No usage in this period", "A job shows here about a minute after it ends.");
+    return [top, h("div.card", none)];
+  }
+  const gaps = "Some calls have no known price or token count. A sum that lacks or estimates them has ≈ before it.";
   return [
     top,
-    total.incomplete &&
-      notice(
-        "info",
-        "Some calls have no known price or token count. A sum that lacks them has ≥ before it; a dash means unknown.",
-      ),
-    h(
-      "div.stats",
-      stat("Cost", cost(total), `Across ${counted(new Set(rows.map((row) => row.model)).size, "model")}`),
-      stat("Jobs", number(total.jobs), counted(total.calls, "billable call")),
-      stat("Input tokens", compact(total.input_tokens), `${compact(total.cached_tokens)} cached`),
-      stat("Output tokens", compact(total.output_tokens), `${compact(total.reasoning_tokens)} reasoning`),
+    total.incomplete && notice("info", gaps),
+    h("div.stats", stats(total, rows)),
+    card(
+      `Cost by ${GROUPS[by].toLowerCase()}`,
+      table(columns(keys, total), groups, total),
+      tabs("Group by", "by", GROUPS, by),
     ),
-    card(`Cost by ${by}`, table(columns(by, total), grouped(rows, by), total), tabs("Group by", "by", GROUPS, by)),
-    days.length > 1 && card("Daily spend", dailyChart(days, grouped(rows, "day"))),
+    days.length > 1 && spendChart(days, rows),
   ];
 }
 
-function daysOf(period) {
+function chosenDates(from, to) {
+  const today = dayOf(Date.now());
+  return [from || `${to.slice(0, 7)}-01`, to || (from > today ? from : today)];
+}
+
+function datesOf(period) {
   const today = new Date();
   const [year, month, date] = [today.getUTCFullYear(), today.getUTCMonth(), today.getUTCDate()];
   const daysLastMonth = new Date(Date.UTC(year, month, 0)).getUTCDate();
   // As days of this month, where 0 is the last day of the month before.
-  const [first, last] = {
+  const ends = {
     today: [date, date],
     yesterday: [date - 1, date - 1],
     week: [date - 6, date],
@@ -77,52 +85,65 @@ function daysOf(period) {
     month: [1, date],
     previous: [1 - daysLastMonth, 0],
   }[period];
-  return Array.from({ length: last - first + 1 }, (_, index) =>
-    new Date(Date.UTC(year, month, first + index)).toISOString().slice(0, 10),
+  return ends.map((day) => dayOf(Date.UTC(year, month, day)));
+}
+
+function orderOf(by) {
+  const byName = (one, other) => one.names[0].localeCompare(other.names[0]);
+  const byCost = (one, other) => other.cost_usd - one.cost_usd;
+  if (by === "day" || by === "month") return (one, other) => byName(other, one);
+  return by === "tenant-model" ? (one, other) => byName(one, other) || byCost(one, other) : byCost;
+}
+
+function save({ start, end, tenant }, keys, groups) {
+  // Each row says what it covers, so that it still does when it is pasted into an invoice.
+  const scope = { start, end, ...(tenant && !keys.includes("tenant") && { tenant }) };
+  const figures = [...SUMS, "incomplete"];
+  saveCsv(
+    `usage-by-${keys.join("-")}-${start}-${end}.csv`,
+    [...Object.keys(scope), ...keys, ...figures],
+    groups.map((group) => [...Object.values(scope), ...group.names, ...figures.map((name) => group[name])]),
   );
 }
 
-/** What is unknown stays unknown, rather than becoming 0. */
-function addUp(rows) {
-  const sum = (name) => rows.reduce((total, row) => (row[name] === null ? total : total + row[name]), null);
-  return {
-    ...Object.fromEntries(SUMS.map((name) => [name, sum(name)])),
-    incomplete: rows.some((row) => row.incomplete),
-  };
+function stats(total, rows) {
+  const models = `Across ${counted(new Set(rows.map((row) => row.model)).size, "model")}`;
+  return [
+    stat(
+      "Cost",
+      costInWords(total),
+      total.saved_usd > 0 ? `${money(total.saved_usd)} saved against live calls` : models,
+    ),
+    stat("Jobs", number(total.jobs), counted(total.calls, "billable call")),
+    stat("Input tokens", compact(total.input_tokens), `${compact(total.cached_tokens)} cached`),
+    stat("Output tokens", compact(total.output_tokens), `${compact(total.reasoning_tokens)} reasoning`),
+  ];
 }
 
-function grouped(rows, by) {
-  const groups = [...Map.groupBy(rows, (row) => row[by])].map(([name, members]) => ({ name, ...addUp(members) }));
-  return by === "day" ? groups.reverse() : groups.sort((one, other) => other.cost_usd - one.cost_usd);
-}
-
-function columns(by, total) {
-  const name = (row) =>
-    by === "tenant" && row !== total
-      ? h("a", { href: linkWith({ tenant: row.name, by: "model" }) }, row.name)
-      : row.name;
+function columns(keys, total) {
+  const name = (key, at) => (row) =>
+    key === "tenant" && row !== total
+      ? h("a", { href: linkWith({ tenant: row.names[at], by: "model" }) }, row.names[at])
+      : row.names[at];
   const share = (row) =>
     meter(`${Math.round((100 * row.cost_usd) / total.cost_usd)}%`, total.cost_usd, ["accent", row.cost_usd]);
   return [
-    [GROUPS[by], name],
-    ["Cost", (row) => h("strong", cost(row)), "number"],
-    ["Share of cost", (row) => row !== total && total.cost_usd > 0 && share(row), "wide"],
+    ...keys.map((key, at) => [words(key), name(key, at)]),
+    ["Cost", (row) => h("strong", costInWords(row)), "number"],
+    ["Share of cost", (row) => row !== total && row.cost_usd > 0 && share(row), "wide"],
+    total.saved_usd > 0 && ["Saved", (row) => money(row.saved_usd), "number"],
     ["Jobs", (row) => number(row.jobs), "number"],
     ["Input tokens", (row) => number(row.input_tokens), "number"],
     ["Output tokens", (row) => number(row.output_tokens), "number"],
   ];
 }
 
-function dailyChart(days, totals) {
-  const value = (day) => (totals.find((each) => each.name === day) ?? { cost_usd: 0 }).cost_usd;
-  const series = [{ name: "Spend", tone: "accent", value }];
-  return chart({
-    title: "Daily spend",
-    kind: "bars",
-    points: days,
-    series,
-    format: money,
-    label: String,
-    whenEmpty: "No priced call",
-  });
+function spendChart(days, rows) {
+  const isLong = days.length > 120;
+  const title = isLong ? "Monthly spend" : "Daily spend";
+  const points = isLong ? [...new Set(days.map((day) => day.slice(0, 7)))] : days;
+  const totals = new Map(grouped(rows, [isLong ? "month" : "day"]).map((each) => [each.names[0], each.cost_usd]));
+  const series = [{ name: "Spend", tone: "accent", value: (point) => (totals.has(point) ? totals.get(point) : 0) }];
+  const spec = { title, kind: "bars", points, series, format: money, label: String, whenEmpty: "No priced call" };
+  return card(title, chart(spec));
 }

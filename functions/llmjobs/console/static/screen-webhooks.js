@@ -1,73 +1,51 @@
 // The events that have not reached their receiver, and sending them again.
 
-import { get, post, session } from "./api.js";
-import { bulkAction, startingAt } from "./bulk.js";
+import { get, session } from "./api.js";
+import { bulkAction } from "./bulk.js";
+import { lastReply, nextTry, redeliverButton } from "./deliveries.js";
 import { h } from "./dom.js";
-import { action } from "./feedback.js";
-import { number, relative } from "./format.js";
-import { badge, chosen, empty, heading, idLink, stacked, tabs, when } from "./parts.js";
-import { sinceFilter } from "./since.js";
+import { chips, DATES, filterButton, timeFilter } from "./filters.js";
+import { number } from "./format.js";
+import { badge, chosen, empty, heading, idLink, menu, siblings, stacked, when } from "./parts.js";
 import { PAGE_ROWS, pagedTable, tenantColumn } from "./table.js";
 
 const STATUSES = { "": "All missed", retrying: "Retrying", undelivered: "Undelivered" };
 
 export async function render({ params: { tenant, after } }) {
   const status = chosen("status", STATUSES);
-  const since = sinceFilter("Created");
-  const filter = { status, tenant, created_after: since.after };
+  const time = timeFilter("Created");
+  const filter = { status, tenant, ...time.range };
   const page = await get("v1/deliveries", { ...filter, after, limit: PAGE_ROWS });
   const plan = {
     verb: "Redeliver",
     past: "Queued",
     noun: "event",
     filter,
-    scope: {
-      Status: STATUSES[status],
-      Tenant: tenant ?? (session.isAdmin ? "All tenants" : session.me.tenant),
-      Created: since.inWords,
-    },
+    scope: { Status: STATUSES[status], Tenant: session.scopeInWords(tenant), Created: time.inWords },
     note: "Each is sent now under its first event id. No model is called again.",
   };
+  const reply = ({ last_try: made }) => [lastReply(made), made?.reply].filter(Boolean).join(" · ");
   const columns = [
     ["Event", (each) => stacked(idLink(each.source_id), each.event_type)],
-    ["Status", (each) => stacked(badge(each.status), each.next_try_at && `Next try ${relative(each.next_try_at)}`)],
+    ["Status", (each) => stacked(badge(each.status), nextTry(each))],
     tenantColumn(),
-    [
-      "Receiver and last reply",
-      (each) => stacked(h("span.clamp", each.url), h("span.clamp", lastReply(each.last_try))),
-      "wide",
-    ],
+    ["Receiver and last reply", (each) => stacked(each.url, reply(each)), "wide"],
     ["Tries", (each) => number(each.tries), "number"],
     ["Created", (each) => when(each.created_at), "number"],
-    ["Actions", (each) => action("Redeliver", () => redeliver(each)), "buttons"],
+    ["Actions", redeliverButton, "buttons"],
   ];
-  const nothing = empty(
-    "check",
-    "No missed webhooks",
-    status || since.after ? "None match these filters." : "No receiver has refused an event or left one unanswered.",
-  );
+  const nothing =
+    status || time.isSet
+      ? empty("webhooks", "None matches these filters", "Others may have been missed.")
+      : empty("check", "No missed webhooks", "No event is waiting for a receiver that refused it or did not answer.");
+  const menus = [menu("Status", "status", STATUSES, status), time.menu, filterButton("Dates", DATES)];
   return [
     heading(
       "Webhooks",
       "Events that have not reached their receiver. Each is tried for 72 hours.",
       page.data.length > 0 && bulkAction("Redeliver all…", plan),
     ),
-    h("div.filters", tabs("Status", "status", STATUSES, status), since.menu),
+    h("div.filters", siblings("webhooks"), chips(DATES), h("div.actions", menus)),
     pagedTable(columns, page, nothing),
   ];
-}
-
-function lastReply(made) {
-  if (!made) return "Never tried";
-  return [made.status_code ? `HTTP ${made.status_code}` : made.error, made.reply].filter(Boolean).join(" · ");
-}
-
-async function redeliver({ id, tenant, source_id, created_at }) {
-  const { ids } = await post("v1/bulk/redeliver", {
-    tenant,
-    source_id,
-    created_after: created_at,
-    after: startingAt(id),
-  });
-  return ids.length ? "The webhook is queued to be sent again." : "That event is no longer waiting.";
 }

@@ -4,7 +4,8 @@ import { getAll, session } from "./api.js";
 import { h, show } from "./dom.js";
 import { toast } from "./feedback.js";
 import { brand, icon } from "./icons.js";
-import { go, here, linkTo, linkWith, refresh } from "./place.js";
+import { go, here, linkTo, linkWith, pathOf, refresh } from "./place.js";
+import { ignoreRepeats } from "./repeats.js";
 import { SECTIONS, Stage } from "./stage.js";
 
 export function openShell(app) {
@@ -15,8 +16,6 @@ export function openShell(app) {
 
   function follow() {
     show(nav, navigation());
-    // On a phone the links scroll sideways. Not scrollIntoView, which would move where the Tab key starts.
-    nav.scrollLeft = (nav.querySelector("[aria-current]")?.offsetLeft ?? 0) - nav.clientWidth / 3;
     stage.draw();
   }
 
@@ -31,17 +30,19 @@ export function openShell(app) {
       main,
     ),
   );
+  ignoreRepeats();
   addEventListener("hashchange", follow);
   addEventListener("refresh", () => stage.draw());
   follow();
 }
 
 function navigation() {
+  const current = SECTIONS[here().section]?.under ?? here().section;
   const link = ([name, { title }]) =>
-    h("a", { href: linkTo(name), "aria-current": name === here().section && "page" }, icon(name), title);
+    h("a", { href: linkTo(name), "aria-current": name === current && "page" }, icon(name), title);
   const links = (admin) =>
     Object.entries(SECTIONS)
-      .filter(([, each]) => Boolean(each.admin) === admin)
+      .filter(([, each]) => Boolean(each.admin) === admin && !("under" in each))
       .map(link);
   return [links(false), session.isAdmin && [h("span.group", "Admin"), links(true)]];
 }
@@ -52,7 +53,8 @@ function ownTenant() {
 
 function tenantPicker() {
   let names = [];
-  const choose = (tenant) => go(here().id ? linkTo(here().section, { tenant }) : linkWith({ tenant }));
+  const listOf = (section) => (SECTIONS[section]?.needsId ? "overview" : section);
+  const choose = (tenant) => go(here().id ? linkTo(listOf(here().section), { tenant }) : linkWith({ tenant }));
   const select = h("select", { onchange: () => choose(select.value) });
 
   function draw() {
@@ -75,15 +77,14 @@ function tenantPicker() {
 }
 
 function finder() {
-  const label = "Go to a job or batch id";
+  const label = "Id, reference or custom_id";
   const input = h("input", { type: "search", placeholder: label, "aria-label": label, spellcheck: "false" });
 
   function onsubmit(event) {
     event.preventDefault();
-    const id = input.value.trim().replace(/^resp_/, "job_");
-    if (!/^(job|batch)_\w+$/.test(id)) return toast("An id begins with job_, resp_ or batch_.", "bad");
+    const text = input.value.trim();
     input.value = "";
-    go(linkTo(`${id.startsWith("job") ? "jobs" : "batches"}/${id}`));
+    if (text) go(pathOf(text) ? linkTo(pathOf(text)) : linkTo("search", { q: text }));
   }
 
   return h("form.finder", { role: "search", onsubmit }, input);

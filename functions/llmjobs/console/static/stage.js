@@ -1,27 +1,37 @@
-// Drawing the screen that the URL names, and keeping it fresh without disturbing its reader.
+// Drawing the screen that the URL names, and keeping it fresh or saying that it is not.
 
-import { ApiError, session } from "./api.js";
+import { ApiError, requireTenant, session } from "./api.js";
 import { h, show } from "./dom.js";
+import { moment, now } from "./format.js";
 import { icon } from "./icons.js";
 import { here, refresh } from "./place.js";
+import { readersHold, replace } from "./redraw.js";
 
 // Each screen is a module, loaded when first wanted, whose `render(place)` resolves to its content.
+// One that is `under` another, or under nothing, has no link of its own in the navigation.
 export const SECTIONS = {
   overview: { title: "Overview", refreshSeconds: 30 },
   jobs: { title: "Jobs", detail: "job" },
   batches: { title: "Batches", detail: "batch", refreshSeconds: 10 },
-  webhooks: { title: "Webhooks" },
-  usage: { title: "Usage" },
-  "dead-letters": { title: "Dead letters", admin: true },
-  tenants: { title: "Tenants", admin: true },
+  "provider-batches": { title: "Provider batches", under: "batches", refreshSeconds: 30 },
+  workflows: { title: "Workflows", detail: "workflow", refreshSeconds: 10 },
+  webhooks: { title: "Webhooks", refreshSeconds: 30 },
+  endpoints: { title: "Endpoints", under: "webhooks" },
+  usage: { title: "Usage", outlivesTenant: true },
+  search: { title: "Search", under: null },
+  erasures: { title: "Erasure", detail: "erasure", needsId: true, under: null, outlivesTenant: true },
+  "dead-letters": { title: "Dead letters", admin: true, refreshSeconds: 60 },
+  tenants: { title: "Tenants", admin: true, refreshSeconds: 60 },
   keys: { title: "Keys", admin: true },
+  audit: { title: "Audit trail", admin: true, outlivesTenant: true },
 };
-const FOCUSABLE = "a, button, input, select, summary, [tabindex]";
+const REFUSALS = { 400: "That does not work", 403: "Not allowed", 404: "Not found" };
 
 export class Stage {
   #turn = 0;
   #timer;
   #path;
+  #drawnAt;
 
   constructor(main) {
     this.main = main;
@@ -32,7 +42,6 @@ export class Stage {
     const place = here();
     const turn = ++this.#turn;
     const section = Object.hasOwn(SECTIONS, place.section) ? SECTIONS[place.section] : {};
-    let seconds = section.refreshSeconds;
     clearTimeout(this.#timer);
     if (place.path !== this.#path) {
       show(main, skeleton());
@@ -42,29 +51,52 @@ export class Stage {
       this.#path = place.path;
     }
     main.setAttribute("aria-busy", !unasked);
-    let draw;
-    try {
-      const screen = await load(section, place);
-      const content = await screen.render({ ...place, refreshIn: (wanted) => (seconds = wanted) });
-      draw = () => (unasked && isInUse(main)) || replace(main, content);
-    } catch (error) {
-      draw = unasked && error.status !== 404 ? () => markStale(main, error) : () => show(main, failure(error));
-      seconds = unasked && error.status !== 404 && 15;
-    }
+    const { content, seconds, error } = await render(section, place).catch((error) => ({ error }));
     if (turn !== this.#turn) return;
-    draw();
     main.setAttribute("aria-busy", false);
-    if (seconds) this.#drawAgainIn(seconds);
+    if (error && unasked && !REFUSALS[error.status]) {
+      this.#markStale(error.message);
+      this.#drawAgainIn(15);
+    } else if (unasked && readersHold(main)) {
+      this.#drawAgainIn(0);
+    } else {
+      replace(main, error ? failure(error) : content);
+      this.#drawnAt = now();
+      if (seconds) this.#drawAgainIn(seconds);
+    }
   }
 
   #drawAgainIn(seconds) {
-    const again = () => (document.hidden ? this.#drawAgainIn(2) : this.draw({ unasked: true }));
+    const again = () => {
+      const hold = readersHold(this.main);
+      if (hold) this.#markStale(`It does not refresh while ${hold}.`);
+      if (hold || document.hidden) this.#drawAgainIn(0.5);
+      else this.draw({ unasked: true });
+    };
     this.#timer = setTimeout(again, seconds * 1000);
+  }
+
+  #markStale(reason) {
+    const text = `This is how things stood on ${moment(this.#drawnAt)}. ${reason}`;
+    const shown = this.main.querySelector(".stale");
+    if (shown?.firstChild.textContent === text) return;
+    shown?.remove();
+    const button = h("button.small", { onclick: refresh }, "Refresh now");
+    this.main.append(h("div.notice.warn.stale", { role: "alert" }, h("span", text), button));
   }
 }
 
+async function render(section, place) {
+  const { tenant } = place.params;
+  let seconds = section.refreshSeconds;
+  // An empty screen would pass for good news about a tenant whose name is merely mistyped.
+  const [screen] = await Promise.all([load(section, place), !section.outlivesTenant && requireTenant(tenant)]);
+  const content = await screen.render({ ...place, refreshIn: (wanted) => (seconds = wanted) });
+  return { content, seconds };
+}
+
 function load(section, { section: name, id }) {
-  if (!section.title || (id && !(section.detail && /^\w+$/.test(id))))
+  if (!section.title || (id ? !(section.detail && /^\w+$/.test(id)) : section.needsId))
     throw new ApiError(404, "There is no such page.");
   if (section.admin && !session.isAdmin) throw new ApiError(403, "This page needs an admin key.");
   return import(`./screen-${id ? section.detail : name}.js`).catch(() => {
@@ -72,46 +104,24 @@ function load(section, { section: name, id }) {
   });
 }
 
-function isInUse(main) {
-  return (
-    !getSelection().isCollapsed || document.querySelector("dialog") || main.querySelector(".plot:is(:hover, :focus)")
-  );
-}
-
-/** Swap the content, keeping the keyboard's place, open sections and scrolled boxes. */
-function replace(main, content) {
-  const identity = (element) => element.getAttribute("aria-label") ?? element.textContent;
-  const all = (selector) => [...main.querySelectorAll(selector)];
-  const alike = (element) => all(FOCUSABLE).filter((each) => identity(each) === identity(element));
-  const focused = document.activeElement;
-  const rank = main.contains(focused) ? alike(focused).indexOf(focused) : -1;
-  const opened = all("details[open] > summary").map(identity);
-  const scrolls = all("pre").map((box) => box.scrollTop);
-  show(main, content);
-  for (const summary of all("summary")) summary.parentNode.open ||= opened.includes(identity(summary));
-  all("pre").forEach((box, index) => (box.scrollTop = scrolls[index] ?? 0));
-  if (rank >= 0) (alike(focused)[rank] ?? main).focus({ preventScroll: true });
-}
-
 function skeleton() {
   return h("div.skeleton", { role: "status", "aria-label": "Loading" }, h("div"), h("div"), h("div"));
 }
 
-function markStale(main, error) {
-  main.querySelector(".stale")?.remove();
-  main.prepend(h("p.notice.warn.stale", { role: "alert" }, `This may be out of date. ${error.message}`));
-}
-
 function failure(error) {
-  const title = { 403: "Not allowed", 404: "Not found" }[error.status];
+  const title = REFUSALS[error.status];
   // A browser remembers that a module failed to load, so only a reload can ask again.
   const again = error instanceof ApiError ? refresh : () => location.reload();
+  const wayOut =
+    error.status === 400
+      ? h("a.button", { href: `#/${here().path}` }, "Clear the filters")
+      : h("a.button", { href: "#/" }, "Go to the overview");
   return h(
     "div.card.empty.bad",
     { role: "alert" },
     icon("alert"),
     h("h1", title ?? "This did not load"),
     h("p", error.message),
-    title ? h("a.button", { href: "#/" }, "Go to the overview") : h("button", { onclick: again }, "Try again"),
+    title ? wayOut : h("button", { onclick: again }, "Try again"),
   );
 }

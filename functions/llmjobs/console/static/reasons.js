@@ -1,0 +1,33 @@
+// Why a job waits, in an operator's words.
+
+import { words } from "./format.js";
+
+const REASONS = {
+  running: ["info", "Running"],
+  starting: ["info", "About to start"],
+  provider_batch_pool: ["info", "A provider batch is being gathered"],
+  provider_batch: ["info", "In a provider batch"],
+  background_call: ["info", "In the background at the provider"],
+  reading_documents: ["info", "Documents to be read"],
+  provider_unavailable: ["bad", "The provider is failing"],
+  provider_key_missing: ["bad", "The provider has no key"],
+  retry_backoff: ["bad", "A call failed, and will be retried"],
+  rate_limit: ["warn", "The provider's rate limit"],
+  max_in_flight: ["warn", "The limit on calls in flight"],
+  max_unfinished_jobs: ["warn", "The tenant's limit on unfinished jobs"],
+  provider_paused: ["warn", "The provider is paused"],
+  tenant_paused: ["warn", "The tenant is paused"],
+  monthly_budget: ["warn", "The monthly budget is spent or reserved"],
+  cost_cap: ["warn", "The cost cap is reserved"],
+  capacity: ["warn", "No worker is free"],
+};
+
+/** The reasons that a job has while it is in progress. */
+export const RUNNING = ["running", "provider_batch", "background_call"];
+
+export function explain(reason) {
+  const [tone, text] = REASONS[reason] ?? ["warn", words(reason)];
+  return { tone, text };
+}
+
+export const waitingFor = (reason) => `Waiting: ${explain(reason).text.replace(/^./, (first) => first.toLowerCase())}`;

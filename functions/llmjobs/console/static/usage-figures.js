@@ -1,0 +1,46 @@
+// Reading the usage of a range of days, and adding it up.
+
+import { get } from "./api.js";
+
+const DAY_MS = 86_400_000;
+// What the API gives in one reply, for up to about 100 pairs of tenant and model each day.
+const DAYS_PER_REQUEST = 92;
+const COUNTS = ["jobs", "calls", "input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens"];
+const AMOUNTS = ["cost_usd", "saved_usd"];
+export const SUMS = [...COUNTS, ...AMOUNTS];
+
+export const dayOf = (milliseconds) => new Date(milliseconds).toISOString().slice(0, 10);
+
+export function daysBetween(start, end) {
+  const first = Date.parse(start);
+  return Array.from({ length: (Date.parse(end) - first) / DAY_MS + 1 }, (_, index) => dayOf(first + index * DAY_MS));
+}
+
+export async function usageOf(days, query) {
+  let rows = [];
+  for (let at = 0; at < days.length; at += DAYS_PER_REQUEST) {
+    const some = days.slice(at, at + DAYS_PER_REQUEST);
+    rows = rows.concat((await get("v1/usage", { ...query, start: some[0], end: some.at(-1) })).data);
+  }
+  return rows.map((row) => ({ ...row, month: row.day.slice(0, 7), provider: row.provider ?? "unknown" }));
+}
+
+/** What is unknown stays unknown, rather than becoming 0. Money is added in whole nanodollars, as the service does. */
+export function addUp(rows) {
+  function sum(name, scale) {
+    const known = rows.filter((row) => row[name] !== null);
+    return known.length ? known.reduce((total, row) => total + Math.round(row[name] * scale), 0) / scale : null;
+  }
+
+  return {
+    ...Object.fromEntries(SUMS.map((name) => [name, sum(name, AMOUNTS.includes(name) ? 1e9 : 1)])),
+    incomplete: rows.some((row) => row.incomplete),
+  };
+}
+
+/** A sum for each combination of the fields in `keys`, whose values it has as `names`. */
+export function grouped(rows, keys) {
+  const namesOf = (row) => keys.map((key) => row[key]);
+  const groups = Map.groupBy(rows, (row) => JSON.stringify(namesOf(row)));
+  return [...groups.values()].map((members) => ({ names: namesOf(members[0]), ...addUp(members) }));
+}
