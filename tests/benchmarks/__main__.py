@@ -8,7 +8,7 @@ import signal
 import sys
 import time
 
-from tests.benchmarks import aws_usage, caps, cold_start, cost, report, speed, trouble, waiting, workflows
+from tests.benchmarks import aws_usage, caps, cold_start, cost, economy, report, speed, trouble, waiting, workflows
 from tests.benchmarks.systems import Celery, Llmjobs, TunedCelery
 
 SYSTEMS = {"llmjobs": Llmjobs, "celery": Celery, "tuned": TunedCelery}
@@ -17,7 +17,7 @@ PARTS = {
     for part in (
         *(speed.latency, speed.throughput, speed.streams, speed.memory),
         *(cold_start.cold_start, aws_usage.requests, aws_usage.stored, aws_usage.sweeper, cost.cost, caps.caps),
-        *(waiting.ordinary, waiting.waiting_cost),
+        *(waiting.ordinary, waiting.waiting_cost, economy.pooling),
         *(trouble.limit_configured, trouble.limit_learned, trouble.limit_guessed),
         *(trouble.tokens_configured, trouble.tokens_learned, trouble.urgent),
         *(workflows.next_step, workflows.map_requests),
@@ -25,7 +25,7 @@ PARTS = {
     )
 }
 # These take options of their own, and are not in the usual run.
-COMMANDS = {"batch": "batch_size", "documents": "documents"}
+COMMANDS = {"batch": "batch_size", "documents": "documents", "economy": "economy"}
 
 
 def main():
@@ -38,7 +38,7 @@ def main():
     listing = "\n".join(f"  {name:<18} {part.__doc__.splitlines()[0]}" for name, part in PARTS.items())
     parser = argparse.ArgumentParser(
         "make bench ARGS=",
-        epilog=f"parts:\n{listing}\n\nAlone: batch [LINES ...], documents",
+        epilog=f"parts:\n{listing}\n\nAlone: batch [LINES ...], economy [LINES], documents",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("parts", nargs="*", metavar="PART")

@@ -11,6 +11,9 @@ def test_the_demo_says_that_it_is_simulated_and_verifies_every_webhook(tmp_path)
     assert 'ARGS="--out terms.xlsx"' in demo.stdout
     assert demo.stdout.count("\n  Simulated answer") == demo.stdout.count("signature verified") == 3
     assert demo.stdout.count("report: Simulated answer") == 3 <= demo.stdout.count("rating: {'reason'")
+    assert demo.stdout.count("completed, via provider_batch") == 3
+    assert "Simulated bill" in demo.stdout
+    assert "That saves 50%" in demo.stdout
     assert "GOVERNING_LAW" in demo.stdout
     assert "3 of 3 rows completed" in demo.stdout
     assert not list(tmp_path.iterdir())

@@ -16,6 +16,7 @@ from tests.faults import (
     batch_scenarios,
     cost_scenarios,
     document_scenarios,
+    economy_scenarios,
     erasure_scenarios,
     job_scenarios,
     openai_scenarios,
@@ -40,6 +41,7 @@ SCENARIOS = [
     *pacing_scenarios.ALL,
     *cost_scenarios.ALL,
     *workflow_scenarios.ALL,
+    *economy_scenarios.ALL,
 ]
 
 

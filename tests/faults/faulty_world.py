@@ -24,6 +24,7 @@ from tests.faults import service_rules
 from tests.faults.audit import Evidence, audit
 from tests.faults.injection import HTTP, Died, Fault, Invocation, Plan, Site, reply
 from tests.support.servers import Reply
+from tests.support.simulated import Simulated
 from tests.support.world import World
 
 _invocation = ContextVar("invocation", default=None)
@@ -144,14 +145,20 @@ class FaultyWorld(World):
     # The audit
 
     def findings(self):
+        calls = Counter({job_id: len(self.calls_for(job_id)) for job_id in self.accepted})
+        all_calls = len(self.provider.requests + self.backup.requests)
+        if isinstance(self.provider, Simulated):
+            # Its requests include uploads and polls, so what it sold is counted instead.
+            bought = self.provider.bought()
+            calls, all_calls = Counter({job: bought[prompt] for job, prompt in self.accepted.items()}), bought.total()
         evidence = Evidence(
             now=self.clock.now(),
             items=self.aws.items(),
             objects=set(self.aws.objects()),
             accepted=set(self.accepted),
             endings=self.endings,
-            calls=Counter({job_id: len(self.calls_for(job_id)) for job_id in self.accepted}),
-            all_calls=len(self.provider.requests + self.backup.requests),
+            calls=calls,
+            all_calls=all_calls,
             acknowledged=self.acknowledged,
             had_losses=self.had_losses,
             probes=sum(PROMPT.encode() in each.body for each in self.provider.requests + self.backup.requests),

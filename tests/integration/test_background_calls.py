@@ -88,13 +88,15 @@ def test_its_seat_outlives_the_invocation(world):
     simulator.tell(background_seconds=20 * MINUTE)
     first = respond(world)
     world.drain()
+    world.clock.advance(19 * MINUTE)
     second = world.submit()
 
-    wait(world, 19 * MINUTE)
+    world.drain()
     assert world.get(second)["waiting"]["reason"] == "max_in_flight"
+    world.clock.advance(3 * MINUTE)
     world.settle()
 
-    assert world.get(first)["ended_at"] <= world.get(second)["started_at"] < world.get(first)["ended_at"] + 6 * MINUTE
+    assert world.get(first)["ended_at"] <= world.get(second)["started_at"] < world.get(first)["ended_at"] + MINUTE
 
 
 def test_only_a_job_that_asks_for_it_runs_in_the_background(world, simulator):

@@ -308,6 +308,32 @@ def test_cancelling_a_batch_cancels_its_lines_at_the_provider(world):
     assert (simulator.bought().total(), simulator.held) == (0, [])
 
 
+def test_erasing_a_tenant_waits_until_our_files_at_the_provider_are_deleted(world):
+    simulator = priced_simulator(world)
+    simulator.tell(batch_seconds=20 * HOUR, cancel_seconds=20 * MINUTE)
+    submit_all(world, 2, "a secret", client=world.member("acme"))
+    until_sent(world, simulator)
+    erasure = f"/v1/erasures/{world.api.delete('/v1/tenants/acme').json()['erasure']['id']}"
+
+    world.run(10 * MINUTE, sweep_every=5 * MINUTE)
+    assert "provider_batches" in world.api.get(erasure).json()["waiting_for"]
+    world.run(30 * MINUTE, sweep_every=10 * MINUTE)
+
+    assert (world.api.get(erasure).json()["status"], simulator.held) == ("completed", [])
+
+
+def test_a_line_takes_fewer_aws_requests_than_it_would_live(world):
+    def requests(priority):
+        world.aws.calls.clear()
+        assert batches.finish(lines(100), extra_body={"priority": priority}).request_counts.completed == 100
+        return len(world.aws.calls)
+
+    priced_simulator(world)
+    batches = Batches(world)
+
+    assert requests("economy") < 0.85 * requests("normal")
+
+
 def test_a_paused_tenants_pooled_jobs_wait_for_the_resume(world):
     simulator = priced_simulator(world)
     ids = submit_all(world, 2)
@@ -325,14 +351,14 @@ def test_a_paused_tenants_pooled_jobs_wait_for_the_resume(world):
 @pytest.mark.parametrize("limit", ["budget", "cap"])
 def test_economy_work_keeps_within_a_dollar(world, limit):
     simulator, batches = priced_simulator(world), Batches(world)
-    simulator.tell(words=15)
+    simulator.tell(words=80)
     options = {"priority": "economy"} | ({"max_cost_usd": 1} if limit == "cap" else {})
     if limit == "budget":
         world.api.post("/v1/tenants/default", json={"monthly_budget_usd": 1})
-    batches.start(lines(80, max_tokens=40), extra_body=options)
+    batches.start(lines(20, max_tokens=80), extra_body=options)
 
-    world.run(90 * MINUTE, sweep_every=5 * MINUTE)
+    world.run(16 * MINUTE, sweep_every=2 * MINUTE)
 
     spent = sum(row["cost_usd"] or 0 for row in world.api.get("/v1/usage").json()["data"])
-    assert 0.8 <= spent <= 1.05
-    assert 0 < simulator.bought("batch").total() == simulator.bought().total() < 80
+    assert 0.8 <= spent <= 1 + spent / simulator.bought().total()
+    assert 0 < simulator.bought("batch").total() == simulator.bought().total() < 20

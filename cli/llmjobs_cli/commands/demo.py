@@ -30,6 +30,7 @@ def demo(
     config = read_config(config_file, simulate=simulate, local_model=local_model)
 
     from llmjobs_cli.client import Client
+    from llmjobs_cli.demo.economy import show_saving, submit_economy
     from llmjobs_cli.demo.review import review
     from llmjobs_cli.demo.spreadsheet import to_spreadsheet
     from llmjobs_cli.demo.tour import tour
@@ -40,7 +41,8 @@ def demo(
     if out:
         check_writable(out, [])
     simulate = simulate or not (local_model or config.providers)
-    model = model or next(iter(config.routes), "simulated" if simulate else "local" if local_model else DEFAULT_MODEL)
+    named = model or next(iter(config.routes), None)
+    model = named or ("simulated" if simulate else "local" if local_model else DEFAULT_MODEL)
     if simulate:
         say("Provider: the simulator, so no model is called.")
         say("For real answers set OPENAI_API_KEY, or pass --local-model (to make, as ARGS=--local-model).")
@@ -58,6 +60,8 @@ def demo(
         plan = Plan(config, DataDir(Path(folder)), workers=1, simulator=simulator, local_model=local_model)
         with LocalService(plan, say) as service, Client(service.url, service.api_key) as client:
             say(f"The service is running at {service.url}, on an AWS emulator.")
+            # A real provider's batch can take hours.
+            economy_jobs = submit_economy(client, named) if simulate else []
             all_done = tour(client, model, 1800 if local_model else 180, service.replace_the_dead)
             if all_done:
                 sheet, minutes = out or Path(folder, "terms.xlsx"), 30 if local_model else 3
@@ -70,6 +74,9 @@ def demo(
             if all_done:
                 with _repeating(service.replace_the_dead):
                     all_done = review(client, model, Path(folder), is_tiny_model=local_model, minutes=minutes)
+            if all_done and economy_jobs:
+                with _repeating(service.replace_the_dead):
+                    all_done = show_saving(client, economy_jobs)
     if not all_done:
         raise Exit(ExitCode.JOB_NOT_COMPLETED)
 
