@@ -7,7 +7,8 @@ import pytest
 
 from llmjobs.aws import layout
 from llmjobs.aws.table import Stale, Table
-from llmjobs.workflows import erasing, feeding
+from llmjobs.erasure import erasers
+from llmjobs.workflows import feeding
 from llmjobs.workflows.model import Workflow
 from llmjobs.workflows.steps import take_step
 from llmjobs.workflows.store import load_workflow
@@ -51,7 +52,7 @@ BREAKS = {
         a_slow_worker_takes_the_first_step_again,
         mock.patch.object(Table, "_put_if_unchanged", _unconditional),
     ),
-    "not erased": (it_is_deleted, mock.patch.object(erasing, "erase_remains")),
+    "not erased": (it_is_deleted, mock.patch.object(erasers, "erase_remains")),
 }
 
 

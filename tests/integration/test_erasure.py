@@ -38,10 +38,10 @@ def test_nothing_of_an_erased_tenant_is_left_and_all_of_another_is(world, monkey
     erasure = erased(world, erasure_id)
     assert traces(world, "mark-gone") == {}
     assert traces(world, "mark-kept") == kept
-    tombstones = {"tenant", "key", "job", "batch", "file", "upload"}
+    tombstones = {"tenant", "key", "job", "batch", "workflow", "file", "upload"}
     assert kinds_of(world, "gone") <= {"usage", "erasure", "audit", *tombstones}
     assert world.api.get("/v1/dead_letters").json()["data"] == [others_letter]
-    assert {"jobs": 6, "batches": 1, "files": 4, "keys": 2}.items() <= erasure["erased"].items()
+    assert {"jobs": 7, "batches": 1, "workflows": 1, "files": 4, "keys": 2}.items() <= erasure["erased"].items()
     assert usage(world, "gone") == billed != []
     assert world.api.get("/v1/tenants/gone").status_code == world.api.delete("/v1/tenants/gone").status_code == 404
     assert [each["id"] for each in world.api.get("/v1/tenants").json()["data"]] == ["default", "kept"]

@@ -17,18 +17,19 @@ _LINE_SECONDS = 10
 _SPEED_SECONDS = 300
 
 
-class Bar:
-    def __init__(self, label: str) -> None:
-        self._label, self._console = label, Console(stderr=True)
+class Display:
+    """Bars, each between its `label` field and its description."""
+
+    def __init__(self) -> None:
+        self._console = Console(stderr=True)
         self._progress = Progress(
-            TextColumn(label),
+            TextColumn("{task.fields[label]}", markup=False),
             BarColumn(),
             TextColumn("{task.description}", markup=False),
             console=self._console,
             speed_estimate_period=_SPEED_SECONDS,
             disable=not self._console.is_terminal,
         )
-        self._task: TaskID | None = None
         self._next_line = time.monotonic() + 1
 
     def __enter__(self) -> Self:
@@ -40,18 +41,28 @@ class Bar:
         if self._console.is_terminal:
             self._progress.stop()
 
+    def _instead_of_bars(self, line: str) -> None:
+        if not self._console.is_terminal and time.monotonic() >= self._next_line:
+            self._next_line = time.monotonic() + _LINE_SECONDS
+            note(line)
+
+
+class Bar(Display):
+    def __init__(self, label: str) -> None:
+        super().__init__()
+        self._label = label
+        self._task: TaskID | None = None
+
     def show(self, done: int, total: int, remark: str = "", *, moving: bool = True) -> None:
         if self._task is None:
             # What was done before a resume says nothing about the speed.
-            self._task = self._progress.add_task("", completed=done)
+            self._task = self._progress.add_task("", completed=done, label=self._label)
         self._progress.update(self._task, completed=done, total=total or None)
         left = self._progress.tasks[0].time_remaining if moving and done < total else None
         parts = [total and f"{done:,} of {total:,}", left and f"{timedelta(seconds=left)} left", remark]
         text = harmless(", ".join(str(part) for part in parts if part))
         self._progress.update(self._task, description=text)
-        if not self._console.is_terminal and time.monotonic() >= self._next_line:
-            self._next_line = time.monotonic() + _LINE_SECONDS
-            note(f"{self._label}: {text}")
+        self._instead_of_bars(f"{self._label}: {text}")
 
 
 def follow(client: Client, batch_id: str, at_each_look: Callable[[BatchView], None] = lambda _: None) -> BatchView:

@@ -1,17 +1,16 @@
 """The batch's row. What came of each line is in that line's job."""
 
 from enum import StrEnum
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from llmjobs import limits
-from llmjobs.aws.layout import WORKER_TIMEOUT
-from llmjobs.aws.records import ERASING, Key, Listing, Record, Stored
+from llmjobs.aws.records import Key, Listing, Record, Stored
 from llmjobs.batches.schemas import BatchStatus, LineFault, window_seconds
 from llmjobs.jobs.model import job_key
 from llmjobs.jobs.parents import Parent
 from llmjobs.jobs.schemas import Endpoint
 from llmjobs.jobs.selection import line_prefix
-from llmjobs.tally import Tally, to_nanos
+from llmjobs.tally import Tally
 
 # A retry ends this long before the first run's jobs may go, which leaves time to write its files.
 _WRITING_MARGIN = 6 * limits.HOUR
@@ -64,9 +63,6 @@ class Batch(Parent):
     defaulted: list[str] = []
     retention_seconds: int
     output_seconds: int
-    max_cost_usd: float | None = None
-    # The nanodollars that it spent before a retry first gave it a cap.
-    spent_uncapped: int = 0
 
     # What validation found. It lists the custom_ids in S3, a stretch of lines to an object.
     total: int = 0
@@ -75,16 +71,14 @@ class Batch(Parent):
     models: list[str] = []
     faults: list[LineFault] = []
 
-    # The present run. `retry` starts another.
+    # The present run.
     stage: Stage = Stage.VALIDATING
-    run: int = 1
     expires_at: float
     in_progress_at: float | None = None
     cancelling_at: float | None = None
     # A line has found the cap spent, so no more are started.
     reached_cap: bool = False
     finalizing_at: float | None = None
-    ended_at: float | None = None
     cursor: Cursor = Cursor()
     counts: Counts = Counts()
 
@@ -103,13 +97,6 @@ class Batch(Parent):
 
     output_file_id: str | None = None
     error_file_id: str | None = None
-    has_objects: bool = True
-    deleted_at: float | None = None
-    erasure_id: str | None = None
-
-    @property
-    def key(self) -> Key:
-        return batch_key(self.id)
 
     @property
     def status(self) -> BatchStatus:
@@ -126,10 +113,6 @@ class Batch(Parent):
         return BatchStatus.IN_PROGRESS if self.stage is Stage.FEEDING else BatchStatus.FINALIZING
 
     @property
-    def cap(self) -> int | None:
-        return None if self.max_cost_usd is None else to_nanos(self.max_cost_usd) - self.spent_uncapped
-
-    @property
     def format(self) -> int:
         is_new = self.max_cost_usd is not None or self.away or self.timeout_seconds > limits.TIMEOUT_SECONDS
         return 2 if is_new or self.deleted_at else 1
@@ -144,39 +127,19 @@ class Batch(Parent):
         return self.jobs_kept_until - _WRITING_MARGIN
 
     @property
-    def gone_at(self) -> float | None:
-        if self.deleted_at:
-            return self.deleted_at + limits.DAY
+    def kept_until(self) -> float | None:
         return self.ended_at + self.retention_seconds if self.ended_at else None
 
-    def is_visible(self, now: float) -> bool:
-        return not self.deleted_at and (self.gone_at is None or now < self.gone_at)
-
-    def deleted(self, erasure_id: str, now: float) -> "Batch":
-        """A tombstone. It is made anew, so that a field that is added later is not left on it by oversight."""
-        if self.deleted_at:
-            return self
-        kept = {name: getattr(self, name) for name, field in Batch.model_fields.items() if field.is_required()}
-        return Batch(**kept, revision=self.revision, seq=self.seq + 1, run=self.run, stage=Stage.ENDED).but(
-            ended_at=self.ended_at or now, deleted_at=now, erasure_id=erasure_id
-        )
+    def _as_ended(self) -> dict[str, Any]:
+        return {"stage": Stage.ENDED}
 
     @property
     def is_open(self) -> bool:
         return self.stage is not Stage.ENDED
 
     @property
-    def overdue_at(self) -> float | None:
-        if self.deleted_at:
-            # Once no step that began before can still be writing.
-            return self.deleted_at + WORKER_TIMEOUT if self.has_objects else None
-        return super().overdue_at or (self.gone_at if self.has_objects else None)
-
-    @property
-    def listing(self) -> Listing | None:
-        if self.deleted_at:
-            return Listing(self.id, self.tenant, ERASING, by_owner=False) if self.has_objects else None
-        return Listing(self.id, self.tenant, self.status)
+    def listed_state(self) -> str:
+        return self.status
 
     def job_id(self, line: int) -> str:
         return f"{line_prefix(self.id)}{line:06d}"

@@ -1,10 +1,11 @@
-"""Deleting a tenant or a batch. The write that hides it also makes its erasure."""
+"""Deleting a tenant, batch or workflow. The write that hides it also makes its erasure."""
 
+from llmjobs.aws.records import Key
 from llmjobs.aws.table import Stale
-from llmjobs.batches.model import Batch, batch_key
 from llmjobs.erasure.model import Erasure, erasure_key, new_erasure
 from llmjobs.erasure.schemas import ErasureView
 from llmjobs.errors import Conflict, NotFound
+from llmjobs.jobs.parents import Parent
 from llmjobs.jobs.selection import line_prefix
 from llmjobs.service import Service
 from llmjobs.shapes import whole_seconds
@@ -33,18 +34,18 @@ def delete_tenant(service: Service, caller: ApiKey, name: str) -> Erasure:
     raise NotFound(f"There is no tenant {name}.", param="tenant_id")
 
 
-def delete_batch(service: Service, caller: ApiKey, batch_id: str) -> Erasure:
+def delete_parent(service: Service, caller: ApiKey, kind: type[Parent], parent_id: str) -> Erasure:
     """While its erasure runs, asking again returns that one."""
-    batch, now = service.table.get(Batch, batch_key(batch_id)), service.clock.now()
-    missing = NotFound(f"There is no batch {batch_id}.", param="batch_id")
-    if not batch or not caller.may_see(batch.tenant):
+    parent, now = service.table.get(kind, Key(parent_id, kind.kind)), service.clock.now()
+    missing = NotFound(f"There is no {kind.kind} {parent_id}.", param=f"{kind.kind}_id")
+    if not parent or not caller.may_see(parent.tenant):
         raise missing
-    erasure = new_erasure(batch.tenant, Batch.kind, batch.id, now).but(job_prefix=line_prefix(batch.id))
-    _, batch = advance(service, batch, lambda row: row.deleted(erasure.id, now), lambda before, after: [erasure])
-    if batch.erasure_id == erasure.id:
-        log("erasure.started", id=erasure.id, tenant=batch.tenant, batch=batch.id)
+    erasure = new_erasure(parent.tenant, kind.kind, parent.id, now).but(job_prefix=line_prefix(parent.id))
+    _, parent = advance(service, parent, lambda row: row.deleted(erasure.id, now), lambda before, after: [erasure])
+    if parent.erasure_id == erasure.id:
+        log("erasure.started", id=erasure.id, tenant=parent.tenant, subject=parent.id)
         return erasure
-    earlier = service.table.get(Erasure, erasure_key(batch.erasure_id or ""))
+    earlier = service.table.get(Erasure, erasure_key(parent.erasure_id or ""))
     if not earlier or not earlier.is_open:
         raise missing
     return earlier

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from llmjobs import limits
 from llmjobs.aws.indexes import IndexQuery
-from llmjobs.aws.records import ERASING
+from llmjobs.aws.records import ERASING, Key
 from llmjobs.batches.model import Batch, InputCopy, batch_key
-from llmjobs.batches.upkeep import erase_remains, tend_input_copy
+from llmjobs.batches.upkeep import tend_input_copy
 from llmjobs.erasure.model import Erasure
 from llmjobs.erasure.parts import Eraser, Fate, Part, Slice, indexed
 from llmjobs.files.store import ID_PREFIX, File, delete_file
@@ -18,10 +18,13 @@ from llmjobs.files.uploads import Upload
 from llmjobs.ids import id_floor
 from llmjobs.jobs import actions
 from llmjobs.jobs.model import UNFINISHED, Job
+from llmjobs.jobs.parents import Parent, erase_remains
 from llmjobs.jobs.staging import StagedRequest, tend_staged_request
 from llmjobs.jobs.upkeep import tend_job
 from llmjobs.service import Service
 from llmjobs.tenants.keys import ApiKey
+from llmjobs.workflows.model import StagedDefinition
+from llmjobs.workflows.upkeep import tend_staged_definition
 
 # S3 checks a link when a request begins, so one that began just in time is given this long to end.
 _SLOW_UPLOAD_SECONDS = 5 * limits.MINUTE
@@ -59,19 +62,27 @@ def erase_staged_request(service: Service, erasure: Erasure, staged: StagedReque
     return Fate.PASSED
 
 
-def erase_batch(service: Service, erasure: Erasure, batch: Batch) -> Fate:
-    before, batch = service.table.change(batch, lambda row: row.deleted(erasure.id, service.clock.now()))
-    erase_remains(service, batch)
+def erase_parent(service: Service, erasure: Erasure, parent: Parent) -> Fate:
+    before, parent = service.table.change(parent, lambda row: row.deleted(erasure.id, service.clock.now()))
+    erase_remains(service, parent)
     return Fate.PASSED if before.deleted_at else Fate.ERASED
 
 
-def _erase_deleted_batch(service: Service, erasure: Erasure, after: str | None) -> Slice:
-    if batch := service.table.get(Batch, batch_key(erasure.subject_id)):
-        erase_remains(service, batch)
-    return Slice()
+def deleted_parent(name: str, kind: type[Parent]) -> Part:
+    """The batch or workflow that is the erasure's subject."""
+
+    def erase(service: Service, erasure: Erasure, after: str | None) -> Slice:
+        if parent := service.table.get(kind, Key(erasure.subject_id, kind.kind)):
+            erase_remains(service, parent)
+        return Slice()
+
+    return Part(name, erase)
 
 
-DELETED_BATCH = Part("batches", _erase_deleted_batch)
+def erase_staged_definition(service: Service, erasure: Erasure, staged: StagedDefinition) -> Fate:
+    if erasure.has_settled:
+        tend_staged_definition(service, staged)
+    return Fate.PASSED
 
 
 def erase_input_copy(service: Service, erasure: Erasure, copy: InputCopy) -> Fate:

@@ -27,7 +27,6 @@ from llmjobs.tenants.store import Tenant
 from llmjobs.upkeep.dead_letters import DeadLetter
 from llmjobs.webhooks.deliveries import Delivery
 from llmjobs.webhooks.endpoints import endpoint_key
-from llmjobs.workflows import erasing
 from llmjobs.workflows.model import StagedDefinition, Workflow, workflow_key
 
 
@@ -44,17 +43,17 @@ def _erase_dead_letter(service: Service, erasure: Erasure, letter: DeadLetter) -
 _OF_A_TENANT = [
     listed("keys", ApiKey, erasers.erase_key, ["any"]),
     partitions("webhook_endpoints", lambda tenant: [endpoint_key(tenant, "").partition]),
-    listed("batches", Batch, erasers.erase_batch),
-    listed("workflows", Workflow, erasing.erase_workflow),
+    listed("batches", Batch, erasers.erase_parent),
+    listed("workflows", Workflow, erasers.erase_parent),
     *erasers.JOBS,
     # These see that their jobs are gone, cancel them at the provider, and delete our files there.
     awaited("provider_batches", ProviderBatch, [OPEN]),
     awaited("background_calls", BackgroundCall, [OPEN]),
     listed("jobs", StagedRequest, erasers.erase_staged_request),
-    listed("batches", Batch, erasers.erase_batch, [ERASING]),
+    listed("batches", Batch, erasers.erase_parent, [ERASING]),
     listed("batches", InputCopy, erasers.erase_input_copy),
-    listed("workflows", Workflow, erasing.erase_workflow, [ERASING]),
-    listed("workflows", StagedDefinition, erasing.erase_staged_definition),
+    listed("workflows", Workflow, erasers.erase_parent, [ERASING]),
+    listed("workflows", StagedDefinition, erasers.erase_staged_definition),
     # The others went with their jobs and batches, which these can outlive.
     listed("events", Delivery, states=["retrying", "undelivered"]),
     partitions("events", lambda tenant: [event_source(tenant)]),
@@ -68,8 +67,8 @@ _OF_A_TENANT = [
 # By the kind of the row that was deleted.
 PARTS = {
     Tenant.kind: _OF_A_TENANT,
-    Batch.kind: [*erasers.JOBS, erasers.DELETED_BATCH, *erasers.RESULT_FILES],
-    Workflow.kind: [*erasers.JOBS, erasing.DELETED_WORKFLOW],
+    Batch.kind: [*erasers.JOBS, erasers.deleted_parent("batches", Batch), *erasers.RESULT_FILES],
+    Workflow.kind: [*erasers.JOBS, erasers.deleted_parent("workflows", Workflow)],
 }
 
 KIND = Kind(Erasure, step=scheduled_step(Erasure, partial(take_step, PARTS)))

@@ -4,7 +4,7 @@ from typing import Any
 
 from llmjobs.batches import steps as batch_steps
 from llmjobs.batches.model import Batch, InputCopy
-from llmjobs.batches.upkeep import tend_batch, tend_input_copy
+from llmjobs.batches.upkeep import tend_input_copy
 from llmjobs.costs import budgets
 from llmjobs.documents import file_text
 from llmjobs.files.store import File, erase_when_due
@@ -12,6 +12,7 @@ from llmjobs.files.uploads import Upload, sweep_upload
 from llmjobs.jobs import parking, staging
 from llmjobs.jobs.background import BackgroundCall
 from llmjobs.jobs.model import Job
+from llmjobs.jobs.parents import tend_parent
 from llmjobs.jobs.polling import step_call
 from llmjobs.jobs.pools import Pool
 from llmjobs.jobs.runner import run_job
@@ -23,7 +24,7 @@ from llmjobs.upkeep import erasures
 from llmjobs.webhooks.deliveries import Delivery, redeliver_if_missed, tend_delivery
 from llmjobs.workflows import steps as workflow_steps
 from llmjobs.workflows.model import StagedDefinition, Workflow
-from llmjobs.workflows.upkeep import tend_staged_definition, tend_workflow
+from llmjobs.workflows.upkeep import tend_staged_definition
 
 _KINDS: list[Kind[Any]] = [
     Kind(Job, step=run_job, tend=tend_job, rescue=rescue_job, run_again=run_job_again),
@@ -33,9 +34,9 @@ _KINDS: list[Kind[Any]] = [
     Kind(Pool, step=scheduled_step(Pool, step_pool)),
     Kind(ProviderBatch, step=scheduled_step(ProviderBatch, step_batch)),
     *budgets.KINDS,
-    Kind(Batch, step=scheduled_step(Batch, batch_steps.take_step), tend=tend_batch),
+    Kind(Batch, step=scheduled_step(Batch, batch_steps.take_step), tend=tend_parent),
     Kind(InputCopy, tend=tend_input_copy),
-    Kind(Workflow, step=scheduled_step(Workflow, workflow_steps.take_step), tend=tend_workflow),
+    Kind(Workflow, step=scheduled_step(Workflow, workflow_steps.take_step), tend=tend_parent),
     Kind(StagedDefinition, tend=tend_staged_definition),
     # Its steps are taken by the webhook function, which does without the workers' libraries.
     Kind(Delivery, tend=tend_delivery, run_again=redeliver_if_missed),

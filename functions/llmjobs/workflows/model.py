@@ -3,13 +3,12 @@
 from typing import Any, ClassVar
 
 from llmjobs import limits
-from llmjobs.aws.layout import WORKER_TIMEOUT
-from llmjobs.aws.records import ERASING, Key, Listing, Record, Stored
+from llmjobs.aws.records import Key, Listing, Record, Stored
 from llmjobs.jobs.model import job_key
 from llmjobs.jobs.parents import Parent
 from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.selection import line_prefix
-from llmjobs.tally import Tally, to_nanos
+from llmjobs.tally import Tally
 from llmjobs.workflows.schemas import StepStatus, StepType
 
 # Where a workflow is listed while a map of its runs, and so shares the window with batches.
@@ -110,12 +109,8 @@ class Workflow(Parent):
     webhook_url: str | None = None
     expires_in_seconds: int
     retention_seconds: int
-    max_cost_usd: float | None = None
-    # The nanodollars that it spent before a retry first gave it a cap.
-    spent_uncapped: int = 0
 
-    # The present run. `retry` starts another.
-    run: int = 1
+    # The present run.
     status: Status = Status.QUEUED
     # Each comes after those that it needs.
     steps: list[StepState] = []
@@ -125,14 +120,9 @@ class Workflow(Parent):
     # A job has found the cap spent, so no more are started.
     reached_cap: bool = False
     progress_at: float = 0
-    ended_at: float | None = None
     # The numbers of the jobs that are not yet in the counts. See jobs/children.py.
     near: list[int] = []
     away: dict[int, str] = {}
-
-    has_objects: bool = True
-    deleted_at: float | None = None
-    erasure_id: str | None = None
 
     def step(self, name: str) -> StepState | None:
         return next((step for step in self.steps if step.name == name), None)
@@ -154,10 +144,6 @@ class Workflow(Parent):
         return Tally.total(step.usage for step in self.steps)
 
     @property
-    def cap(self) -> int | None:
-        return None if self.max_cost_usd is None else to_nanos(self.max_cost_usd) - self.spent_uncapped
-
-    @property
     def folder(self) -> str:
         return folder_of(self.id)
 
@@ -169,28 +155,13 @@ class Workflow(Parent):
         return self.created_at + self.expires_in_seconds + limits.HOUR + self.retention_seconds
 
     @property
-    def gone_at(self) -> float | None:
-        if self.deleted_at:
-            return self.deleted_at + limits.DAY
+    def kept_until(self) -> float | None:
         return min(self.ended_at + self.retention_seconds, self.jobs_kept_until) if self.ended_at else None
 
-    def is_visible(self, now: float) -> bool:
-        return not self.deleted_at and (self.gone_at is None or now < self.gone_at)
-
-    def deleted(self, erasure_id: str, now: float) -> "Workflow":
-        """A tombstone. It is made anew, so that a field that is added later is not left on it by oversight."""
-        if self.deleted_at:
-            return self
-        kept = {name: getattr(self, name) for name, field in Workflow.model_fields.items() if field.is_required()}
-        return Workflow(**kept, revision=self.revision, seq=self.seq + 1, run=self.run).but(
-            status=Status.CANCELLED, ended_at=self.ended_at or now, deleted_at=now, erasure_id=erasure_id
-        )
+    def _as_ended(self) -> dict[str, Any]:
+        return {"status": Status.CANCELLED}
 
     # As a row
-
-    @property
-    def key(self) -> Key:
-        return workflow_key(self.id)
 
     @property
     def format(self) -> int:
@@ -201,18 +172,9 @@ class Workflow(Parent):
         return not self.status.is_final
 
     @property
-    def overdue_at(self) -> float | None:
-        if self.deleted_at:
-            # Once no step that began before can still be writing.
-            return self.deleted_at + WORKER_TIMEOUT if self.has_objects else None
-        return super().overdue_at or (self.gone_at if self.has_objects else None)
-
-    @property
-    def listing(self) -> Listing | None:
-        if self.deleted_at:
-            return Listing(self.id, self.tenant, ERASING, by_owner=False) if self.has_objects else None
+    def listed_state(self) -> str:
         is_mapping = any(step.type == "map" and step.status is StepStatus.IN_PROGRESS for step in self.steps)
-        return Listing(self.id, self.tenant, MAPPING if is_mapping else self.status)
+        return MAPPING if is_mapping else self.status
 
 
 class StagedDefinition(Record):

@@ -1,40 +1,17 @@
 """Progress by step, on standard error: a bar for each in a terminal, and a line now and then anywhere else."""
 
-import time
 from collections import Counter
 from collections.abc import Collection, Iterable
-from typing import Self
-
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
 
 from llmjobs.workflows.schemas import StepStatus, StepView, WorkflowView
-from llmjobs_cli.terminal import harmless, note
+from llmjobs_cli.run.progress import Display
+from llmjobs_cli.terminal import harmless
 
-_LINE_SECONDS = 10
 
-
-class StepBars:
+class StepBars(Display):
     def __init__(self, steps: Iterable[str]) -> None:
-        self._console = Console(stderr=True)
-        self._progress = Progress(
-            TextColumn("{task.fields[step]}", markup=False),
-            BarColumn(),
-            TextColumn("{task.description}", markup=False),
-            console=self._console,
-            disable=not self._console.is_terminal,
-        )
-        self._tasks = {name: self._progress.add_task("", total=None, step=name) for name in steps}
-        self._next_line = time.monotonic() + 1
-
-    def __enter__(self) -> Self:
-        if self._console.is_terminal:
-            self._progress.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._console.is_terminal:
-            self._progress.stop()
+        super().__init__()
+        self._tasks = {name: self._progress.add_task("", total=None, label=name) for name in steps}
 
     def show(self, workflows: Collection[WorkflowView]) -> None:
         """The sums over all of them. A map's total grows as each of them reaches it."""
@@ -47,9 +24,7 @@ class StepBars:
                 text += harmless(f", waiting for {waits.most_common(1)[0][0]}")
             self._progress.update(task, completed=done, total=total or 1, description=text)
             lines.append(f"{name}: {text}")
-        if not self._console.is_terminal and time.monotonic() >= self._next_line:
-            self._next_line = time.monotonic() + _LINE_SECONDS
-            note("; ".join(lines))
+        self._instead_of_bars("; ".join(lines))
 
 
 def _words(steps: list[StepView]) -> str:

@@ -5,6 +5,7 @@ from functools import cache, partial
 from llmjobs.api.bulk import act_on_slice
 from llmjobs.api.router import Call, Router
 from llmjobs.api.routes.jobs import BulkJobs
+from llmjobs.batches.model import Batch
 from llmjobs.batches.store import load_batch
 from llmjobs.erasure import actions
 from llmjobs.erasure.model import Erasure
@@ -13,7 +14,7 @@ from llmjobs.errors import RequestError
 from llmjobs.jobs import actions as job_actions
 from llmjobs.jobs.model import Job
 from llmjobs.shapes import BulkResult
-from llmjobs.workflows import erasing
+from llmjobs.workflows.model import Workflow
 from llmjobs.workflows.store import load_workflow
 
 router = Router()
@@ -28,13 +29,13 @@ def delete_tenant(call: Call, tenant_id: str) -> Erasing:
 @router.delete("/v1/batches/{batch_id}")
 def delete_batch(call: Call, batch_id: str) -> Erasing:
     """Stop a batch, and erase it with its jobs, events and result files. The file that it was made from stays."""
-    return _erasing(actions.delete_batch(call.service, call.caller, batch_id))
+    return _erasing(actions.delete_parent(call.service, call.caller, Batch, batch_id))
 
 
 @router.delete("/v1/workflows/{workflow_id}")
 def delete_workflow(call: Call, workflow_id: str) -> Erasing:
     """Stop a workflow, and erase it with its input, values, jobs and events. The files that it read stay."""
-    return _erasing(erasing.delete_workflow(call.service, call.caller, workflow_id))
+    return _erasing(actions.delete_parent(call.service, call.caller, Workflow, workflow_id))
 
 
 @router.get("/v1/erasures/{erasure_id}")
