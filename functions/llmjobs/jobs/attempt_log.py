@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from llmjobs.config import Target
 from llmjobs.costs.budgets import is_budget_account
 from llmjobs.costs.ledger import Movement
-from llmjobs.jobs.model import Attempt, Job, Reservation
+from llmjobs.jobs.model import Job
+from llmjobs.jobs.runs import Attempt, Reservation
 from llmjobs.outcome import UNCERTAIN, Outcome, Verdict
 from llmjobs.tally import UNKNOWN_CALL, Tally
 from llmjobs.tenants.usage import Charge, day_of

@@ -20,7 +20,8 @@ from llmjobs.config import Provider
 from llmjobs.costs.bounds import USUAL_ANSWER_TOKENS, likely_cost
 from llmjobs.costs.prices import priced
 from llmjobs.jobs import bodies
-from llmjobs.jobs.model import Attempt, Job
+from llmjobs.jobs.model import Job
+from llmjobs.jobs.runs import Attempt
 from llmjobs.jobs.store import record_outcome
 from llmjobs.outcome import Outcome, Verdict
 from llmjobs.providers.judge import check_answer, read_reply

@@ -9,9 +9,10 @@ from llmjobs.documents.checks import check_attached
 from llmjobs.errors import InvalidField
 from llmjobs.jobs.bodies import ROW_BYTES
 from llmjobs.jobs.conversation import with_earlier_turns
-from llmjobs.jobs.model import Job, Size, Spec
+from llmjobs.jobs.model import Job
 from llmjobs.jobs.permissions import check_fields, check_models, check_references
 from llmjobs.jobs.schemas import JobRequest
+from llmjobs.jobs.spec import Size, Spec
 from llmjobs.jobs.targets import check_priced, permitted_targets
 from llmjobs.jobs.time_limits import time_limits
 from llmjobs.outcome import CannotCall
@@ -122,6 +123,7 @@ def draft_job(
         size=Size(
             request_bytes=len(content),
             expected_answer_bytes=shape.expected_answer_bytes(payload),
+            inputs=shape.inputs(payload),
             tokens=tokens.likely,
             least_tokens=tokens.least,
             has_documents=bool(attached.paths),

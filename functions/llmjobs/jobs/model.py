@@ -1,21 +1,19 @@
 """The job: what was asked for, where it stands, and what has come of it."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 from llmjobs import limits
 from llmjobs.aws import layout
 from llmjobs.aws.records import ERASING, Key, Listing, Stored
 from llmjobs.config import Config, Target
-from llmjobs.costs.ledger import Hold
-from llmjobs.costs.prices import LIVE
 from llmjobs.jobs import flat_row
 from llmjobs.jobs.phases import Ended, Held, Parked, Phase, Ready, Remote
+from llmjobs.jobs.runs import Attempt, Run
 from llmjobs.jobs.schemas import Status
-from llmjobs.outcome import UNCERTAIN, AnswerRef, Outcome, Verdict
+from llmjobs.jobs.spec import Size, Spec
+from llmjobs.outcome import AnswerRef, Outcome
 from llmjobs.pacing.lines import lane_of
-from llmjobs.protocols import CHAT, Endpoint, can_stand_in
-from llmjobs.protocols.prompts import PromptSize
-from llmjobs.shapes import Priority
+from llmjobs.protocols import can_stand_in
 from llmjobs.stepper import Stepped
 from llmjobs.tally import Tally
 from llmjobs.tenants.usage import Charge
@@ -25,140 +23,6 @@ _REMOTE_SECONDS = 3 * limits.DAY
 # Queued and running jobs share one place in the indexes, which saves four index writes a job.
 UNFINISHED = "unfinished"
 STATES = (UNFINISHED, Status.COMPLETED, Status.FAILED, Status.CANCELLED)
-
-
-class Spec(Stored):
-    """What the caller asked for."""
-
-    endpoint: Endpoint = CHAT
-    # The model, and then its fallbacks.
-    models: list[str]
-    # The models that were routes at submit. A worker from an older deployment may not know them yet.
-    routes: list[str] = []
-    priority: Priority = "normal"
-    stream: bool = False
-    streaming_webhook: bool = False
-    wants_json: bool = False
-    webhook_url: str | None = None
-    metadata: dict[str, Any] = {}
-    reference: str | None = None
-    # Its name within its parent.
-    custom_id: str | None = None
-    # Made through /v1/responses, so it has response events too.
-    is_response: bool = False
-    # Its caller is waiting, as at a provider, so it is always a live call.
-    ordinary: bool = False
-    previous_response_id: str | None = None
-    timeout_seconds: int = 300
-    # For a job that may run in a provider's background mode: its time-out there, and whether no live call is as long.
-    background_seconds: int | None = None
-    needs_background: bool = False
-    max_attempts: int = 6
-    # The caller chose `max_attempts`, so it holds for calls that time out too.
-    repeats_timeouts: bool = False
-    # For an economy job, how many jobs its parent has.
-    siblings: int = 0
-    expires_in_seconds: int = limits.DAY
-    retention_seconds: int = 30 * limits.DAY
-    # The nanodollars that it and the other jobs of its parent may spend.
-    cap: int | None = None
-    # The kind of its parent, if that waits to be told of its end.
-    wakes: str | None = None
-
-
-class Size(Stored):
-    """What the call takes of a worker's memory and of a provider's token limit."""
-
-    request_bytes: int
-    expected_answer_bytes: int = 0
-    tokens: int
-    # Low enough that a job is never refused on a mere overestimate.
-    least_tokens: int
-    has_documents: bool = False
-    # What its documents add to the request. None until a worker has read them and added their tokens.
-    document_bytes: int | None = None
-    # What its cost depends on, as in PromptSize.
-    prompt_tokens: int | None = None
-    pictures: int = 0
-    answer_cap: int | None = None
-    answers: int = 1
-    can_grow: bool = False
-    tier: str | None = None
-
-    @property
-    def prompt(self) -> PromptSize:
-        text = self.tokens if self.prompt_tokens is None else self.prompt_tokens
-        return PromptSize(text, self.pictures, self.answer_cap, self.answers, self.can_grow, self.tier)
-
-    # The least that their text adds to the prompt, for each form in which its providers take documents.
-    text_tokens: dict[str, int] = {}
-
-    @property
-    def has_unread_documents(self) -> bool:
-        return self.has_documents and self.document_bytes is None
-
-
-class TargetState(Stored):
-    """How this run has fared on one target."""
-
-    # Attempts spent, and refusals that spent none.
-    spent: int = 0
-    refused: int = 0
-    busy_until: float = 0
-    given_up: bool = False
-    # It has given one invalid answer, and has had its one more try.
-    was_invalid: bool = False
-    has_timed_out: bool = False
-    # The cheaper ways that it has refused, or that proved too slow.
-    refused_ways: list[str] = []
-
-
-class Run(Stored):
-    """From the submit, or a retry, to the next end."""
-
-    number: int = 1
-    retried_at: float | None = None
-    started_at: float | None = None
-    targets: dict[str, TargetState] = {}
-    deaths: int = 0
-
-    def on(self, target: Target) -> TargetState:
-        return self.targets.get(target.key) or TargetState()
-
-
-class Attempt(Stored):
-    number: int
-    provider: str
-    model: str
-    started_at: float
-    ended_at: float | None = None
-    outcome: Outcome = Outcome(verdict=Verdict.RUNNING)
-    # Above 1 when a busy provider's refusals are folded into one entry.
-    calls: int = 1
-    # See `ways.py`.
-    way: str = LIVE
-    # Under a budget or a cap, its reservation. It is kept until the attempt's cost is certain.
-    hold: Hold | None = None
-    # While it is open: the nanodollars to count if it never tells its usage.
-    if_lost: int = 0
-    # The id of the provider batch or background call that follows it. Only that closes it.
-    remote: str | None = None
-
-    @property
-    def is_uncertain(self) -> bool:
-        return self.outcome.verdict in UNCERTAIN
-
-    @property
-    def target(self) -> Target:
-        return Target(provider=self.provider, model=self.model)
-
-
-class Reservation(NamedTuple):
-    """The fields about money with which an attempt is opened."""
-
-    way: str = LIVE
-    hold: Hold | None = None
-    if_lost: int = 0
 
 
 class Ending(Stored):

@@ -10,8 +10,9 @@ from llmjobs.aws.queues import Outgoing
 from llmjobs.aws.records import ERASING, Key, Listing
 from llmjobs.errors import RequestError
 from llmjobs.jobs import transitions
-from llmjobs.jobs.model import Job, Size, Spec
+from llmjobs.jobs.model import Job
 from llmjobs.jobs.selection import line_prefix
+from llmjobs.jobs.spec import Size, Spec
 from llmjobs.protocols import Endpoint
 from llmjobs.service import Service
 from llmjobs.shapes import Priority

@@ -3,14 +3,12 @@
 from contextlib import suppress
 
 from llmjobs import limits
-from llmjobs.aws.consumer import Ticket
-from llmjobs.aws.queues import Message
 from llmjobs.aws.table import Stale
 from llmjobs.jobs import bodies
 from llmjobs.jobs.background import FIRST_POLL, BackgroundCall
 from llmjobs.jobs.conclude import Concluder
 from llmjobs.jobs.model import Job
-from llmjobs.jobs.store import LOOK_NOW, load_job
+from llmjobs.jobs.store import load_job
 from llmjobs.jobs.ways import PULLED_BACK
 from llmjobs.outcome import TIMED_OUT, Outcome, Verdict
 from llmjobs.pacing.ledger import Ledger
@@ -18,7 +16,7 @@ from llmjobs.protocols.remote.background import LONGEST_POLL_GAP
 from llmjobs.protocols.remote.refusals import RemoteError, Trouble
 from llmjobs.remote.background import BackgroundApi
 from llmjobs.service import Service
-from llmjobs.stepper import advance, scheduled_step
+from llmjobs.stepper import advance
 from llmjobs.tally import UNKNOWN_CALL
 from llmjobs.telemetry import tolerated
 
@@ -35,14 +33,7 @@ _CANCELLED = Outcome(verdict=Verdict.CANCELLED, tally=UNKNOWN_CALL)
 _WINDOW_MISSED = PULLED_BACK.but(message="Its background window was too slow for the deadline, so it left it.")
 
 
-def step_call(service: Service, return_by: float, message: Message, ticket: Ticket) -> None:
-    if message.seq != LOOK_NOW:
-        scheduled_step(BackgroundCall, _step)(service, return_by, message, ticket)
-    elif (call := service.table.get(BackgroundCall, message.key)) and call.is_open:
-        _step(service, call)
-
-
-def _step(service: Service, call: BackgroundCall) -> None:
+def step_call(service: Service, call: BackgroundCall) -> None:
     """A failed poll changes nothing but the time of the next."""
     is_concluded, now = _poll(service, call), service.clock.now()
     for seat in call.seats if is_concluded else ():

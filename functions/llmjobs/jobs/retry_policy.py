@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from llmjobs.config import Target
-from llmjobs.jobs.model import Attempt, Job, TargetState
+from llmjobs.jobs.model import Job
+from llmjobs.jobs.runs import Attempt, TargetState
 from llmjobs.jobs.ways import FLEX
 from llmjobs.outcome import NOT_RUN_CODE, TIMED_OUT, WAY_REFUSED, Outcome, Verdict
 

@@ -2,12 +2,10 @@
 
 from functools import partial
 
-from llmjobs import limits
 from llmjobs.aws.consumer import Ticket
 from llmjobs.aws.increments import NoRoom
 from llmjobs.aws.queues import Message
 from llmjobs.config import Target
-from llmjobs.costs.budgets import reason_to_hold
 from llmjobs.ids import new_token
 from llmjobs.jobs import spending, transitions
 from llmjobs.jobs.attempt import run_attempt, too_many_tokens
@@ -16,22 +14,20 @@ from llmjobs.jobs.byte_budget import ByteBudget
 from llmjobs.jobs.choosing import call_by_way, choose, join_pool
 from llmjobs.jobs.conclude import Concluder
 from llmjobs.jobs.document_load import read_documents
-from llmjobs.jobs.model import LEASE_MARGIN, Job, Reservation
-from llmjobs.jobs.parking import hold_back, park, pass_room_on
+from llmjobs.jobs.model import LEASE_MARGIN, Job
+from llmjobs.jobs.parking import hold_back
 from llmjobs.jobs.phases import Ready
 from llmjobs.jobs.pools import GATHER_SECONDS
 from llmjobs.jobs.recovery import recover
+from llmjobs.jobs.runs import Reservation
+from llmjobs.jobs.screening import screen
 from llmjobs.jobs.store import apply, load_job, record_outcome
-from llmjobs.jobs.targets import MODEL_NOT_PRICED, no_price
+from llmjobs.jobs.waking import pass_room_on
 from llmjobs.jobs.ways import PROVIDER_BATCH
 from llmjobs.pacing.admission import Admission, CallRequest, Permit, Wait, configured_limits, patience
-from llmjobs.pacing.gates import Gates
-from llmjobs.providers.keys import KEY_MISSING, lacks_key
 from llmjobs.service import Service
 from llmjobs.tenants.store import Tenant, settings_of
 
-# Longer than any worker of an earlier deployment lives on.
-_DEPLOY_SECONDS = 30 * limits.MINUTE
 _RESERVING_TRIES = 4
 
 
@@ -74,32 +70,9 @@ def _wait_for_room(service: Service, job: Job) -> Job:
 
 def _try_to_call(service: Service, job: Job, request: Body | None, ticket: Ticket) -> Wait | None:
     now, tenant = service.clock.now(), settings_of(service, job.tenant)
-    if reason := reason_to_hold(service, tenant):
-        park(service, job, reason, [tenant.id])
-        return None
-    if hold_back(service, tenant, job):
-        return None
+    if not isinstance(targets := screen(service, tenant, job), list):
+        return targets
     call = _call_request(job, tenant, now)
-    targets = [target for target in job.targets(service.config) if not job.run.on(target).given_up]
-    if not targets or any(route not in service.config.routes for route in job.spec.routes):
-        if call.waited < _DEPLOY_SECONDS:
-            return Wait("unknown_route", now + patience(call.waited, limits.MINUTE))
-        message = "The job's model or route is no longer in the configuration."
-        apply(service, job, partial(transitions.fail, seq=job.seq, code="model_not_found", message=message, now=now))
-        return None
-    # The budget may have been set after the job was accepted. Release 0.1 accepted jobs with no price under one.
-    if job.size.prompt_tokens is not None and spending.accounts_of(service, tenant, job):
-        message = f"{no_price(targets[0])}."
-        if not (targets := [target for target in targets if spending.is_priced(service.config, target)]):
-            apply(service, job, partial(transitions.fail, seq=job.seq, code=MODEL_NOT_PRICED, message=message, now=now))
-            return None
-    if all(service.shared(Gates).read(target)[1].paused for target in targets):
-        park(service, job, "provider_paused", [target.provider for target in targets])
-        return None
-    if not (keyed := [target for target in targets if not lacks_key(service, target.provider)]):
-        park(service, job, KEY_MISSING, [target.provider for target in targets])
-        return None
-    targets = keyed
     for target in targets:
         if limit := _outgrown_limit(service, job, target):
             if claimed := _claim(service, job, ticket, call.owner, target, now, Reservation()):

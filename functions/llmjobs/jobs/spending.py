@@ -9,7 +9,8 @@ from llmjobs.costs.budgets import MONTHLY_BUDGET, budget_account, is_budget_acco
 from llmjobs.costs.ledger import Account, Ledger, how_many_fit
 from llmjobs.costs.price_lists import has_price
 from llmjobs.costs.prices import LIVE, PROVIDER_BATCH
-from llmjobs.jobs.model import Job, Reservation
+from llmjobs.jobs.model import Job
+from llmjobs.jobs.runs import Reservation
 from llmjobs.service import Service
 from llmjobs.tenants.store import Tenant
 

@@ -31,8 +31,6 @@ _ROWS_PER_TRANSACTION = 100
 # A transaction takes 4 MB, and a job's row may have 16 KB of metadata and as much of attempts.
 _JOBS_PER_TRANSACTION = 50
 BACKGROUND_CALL = "background_call"
-# In place of a sequence number: take a step now, whenever the next is due.
-LOOK_NOW = -1
 
 
 def load_job(service: Service, job_id: str) -> Job | None:
@@ -146,9 +144,7 @@ def _let_go(service: Service, before: Job, after: Job) -> None:
         service.shared(Admission).give_up(before.phase.booking)
     if before.waiting_for == BACKGROUND_CALL and after.status is Status.CANCELLED:
         # Otherwise the provider would go on until the call's next poll.
-        message = Message(
-            kind=BACKGROUND_CALL, key=Key(before.attempts[-1].remote or "", BACKGROUND_CALL), seq=LOOK_NOW
-        )
+        message = Message(kind=BACKGROUND_CALL, key=Key(before.attempts[-1].remote or "", BACKGROUND_CALL), seq=WAKE)
         with tolerated("send cancel", job=after.id):
             service.queue(layout.JOBS).send(Outgoing(message, after.lane))
 

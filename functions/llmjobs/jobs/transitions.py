@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from llmjobs.config import Target
 from llmjobs.costs.prices import PROVIDER_BATCH
 from llmjobs.jobs.attempt_log import close_attempt, count_job, note_unknown_cost, open_attempt
-from llmjobs.jobs.model import LEASE_MARGIN, Ending, Job, Reservation, Run
+from llmjobs.jobs.model import LEASE_MARGIN, Ending, Job
 from llmjobs.jobs.phases import Ended, Held, Parked, Phase, Ready, Remote
 from llmjobs.jobs.retry_policy import next_step
+from llmjobs.jobs.runs import Reservation, Run
 from llmjobs.jobs.schemas import Status
 from llmjobs.outcome import UNCERTAIN, WAY_REFUSED, Outcome, Verdict
 from llmjobs.pacing.admission import Wait

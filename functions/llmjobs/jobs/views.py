@@ -6,7 +6,8 @@ from typing import Any
 
 from llmjobs import jsontext, limits
 from llmjobs.jobs import bodies
-from llmjobs.jobs.model import Attempt, Job
+from llmjobs.jobs.model import Job
+from llmjobs.jobs.runs import Attempt
 from llmjobs.jobs.schemas import AttemptView, JobError, JobView, Waiting, WebhookState
 from llmjobs.jobs.transitions import LAST_ERROR
 from llmjobs.jobs.ways import via_of

@@ -91,6 +91,8 @@ class Format:
     mismatch: Callable[[Json, Choice], str | None] | None = None
     # Where a small request can have a very large answer.
     expected_answer_bytes: Callable[[Json], int] = lambda payload: 0
+    # How many texts it has, where each gets an answer of its own.
+    inputs: Callable[[Json], int] = lambda payload: 1
     # False if two models' answers cannot stand in for each other.
     models_can_differ: bool = True
     # None if it cannot be streamed.

@@ -55,7 +55,6 @@ class BatchApi:
         self._settings = service.config.providers[provider]
         self._format = batch_format(self._settings)
         self._connection = Connection(service, provider)
-        self.limits = self._format.limits
 
     def upload(self, submission: Submission, lines: Lines) -> str | None:
         """The file's id. None, with `lines` unread, if this provider takes them in the create."""

@@ -9,7 +9,7 @@ from llmjobs.costs import budgets
 from llmjobs.documents import file_text
 from llmjobs.files.store import File, erase_when_due
 from llmjobs.files.uploads import Upload, sweep_upload
-from llmjobs.jobs import parking, staging
+from llmjobs.jobs import staging, waking
 from llmjobs.jobs.background import BackgroundCall
 from llmjobs.jobs.model import Job
 from llmjobs.jobs.parents import tend_parent
@@ -28,9 +28,9 @@ from llmjobs.workflows.upkeep import tend_staged_definition
 
 _KINDS: list[Kind[Any]] = [
     Kind(Job, step=run_job, tend=tend_job, rescue=rescue_job, run_again=run_job_again),
-    parking.KIND,
+    waking.KIND,
     staging.KIND,
-    Kind(BackgroundCall, step=step_call),
+    Kind(BackgroundCall, step=scheduled_step(BackgroundCall, step_call)),
     Kind(Pool, step=scheduled_step(Pool, step_pool)),
     Kind(ProviderBatch, step=scheduled_step(ProviderBatch, step_batch)),
     *budgets.KINDS,

@@ -12,7 +12,7 @@ from llmjobs.aws.records import DUE_SHARDS, SHARDS, Key, Record, parked_partitio
 from llmjobs.aws.table import Stale
 from llmjobs.jobs.causes import all_causes
 from llmjobs.jobs.model import Job
-from llmjobs.jobs.parking import wake
+from llmjobs.jobs.waking import wake
 from llmjobs.service import Service
 from llmjobs.stepper import Stepped, send_again
 from llmjobs.telemetry import log, tolerated

@@ -86,5 +86,6 @@ FORMAT = Format(
     turns=_turns,
     mismatch=_mismatch,
     expected_answer_bytes=_expected_answer_bytes,
+    inputs=_inputs,
     models_can_differ=False,
 )

@@ -9,7 +9,6 @@ from llmjobs import jsontext, limits
 from llmjobs.jsontext import dig, objects
 from llmjobs.protocols.remote.batch_format import (
     BatchFormat,
-    BatchLimits,
     BatchState,
     Call,
     Envelope,
@@ -39,7 +38,6 @@ class AnthropicBatches(BatchFormat):
     path = "/messages/batches"
     # The batch is made only once all its lines have gone up.
     listed_within = 5 * limits.MINUTE
-    limits = BatchLimits(lines=100_000)
 
     def takes(self, endpoint: str, body: Json) -> bool:
         refused = body.get("stream") or body.get("speed") or body.get("fallbacks") or body.get("max_tokens") == 0

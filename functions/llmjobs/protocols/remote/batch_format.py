@@ -13,16 +13,10 @@ Json = dict[str, Any]
 
 # The most that a line's envelope adds to its body.
 LINE_OVERHEAD_BYTES = 160
+# OpenAI's limit, over all the lines of an embeddings batch.
+MOST_INPUTS = 50_000
 # The provider's clock may differ from ours by this much.
 CLOCK_SKEW = 5 * limits.MINUTE
-
-
-@dataclass(frozen=True)
-class BatchLimits:
-    lines: int = 50_000
-    # Groq's limit, and under the others'. The batch waits on a function's disk while it is sent.
-    size: int = 100 * 1000 * 1000
-    embedding_inputs: int = 50_000
 
 
 @dataclass(frozen=True)
@@ -86,7 +80,6 @@ class LineResult(NamedTuple):
 
 
 class BatchFormat(ABC):
-    limits = BatchLimits()
     # Whether the lines go up as a file first, or else in the create itself.
     uses_files: bool
     # The batches' own path.

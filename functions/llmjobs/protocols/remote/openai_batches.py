@@ -7,7 +7,6 @@ from llmjobs import jsontext, limits
 from llmjobs.jsontext import dig, objects
 from llmjobs.protocols.remote.batch_format import (
     BatchFormat,
-    BatchLimits,
     BatchState,
     Call,
     Envelope,
@@ -99,7 +98,6 @@ class OpenAIBatches(BatchFormat):
 
 
 class AzureBatches(OpenAIBatches):
-    limits = BatchLimits(lines=100_000)
     # By default Azure keeps files for ever, and a resource may hold only so many. This is its shortest time.
     _KEPT = {"anchor": "created_at", "seconds": 14 * 86_400}
     upload_fields = {"purpose": "batch"} | {f"expires_after[{name}]": str(value) for name, value in _KEPT.items()}

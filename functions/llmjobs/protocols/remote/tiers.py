@@ -10,8 +10,6 @@ from llmjobs.protocols.remote.refusals import QUOTA_CODES, Trouble
 
 # Cheapest first.
 WINDOWS = {"8h": 8 * limits.HOUR, "2h": 2 * limits.HOUR}
-# How long OpenAI advises to wait for a flex call.
-FLEX_SECONDS = 15 * limits.MINUTE
 _DATED = r"(-\d{4}-\d\d-\d\d)?"
 _WINDOW_MODELS = re.compile(rf"gpt-(6\.2-(astra|sol)|6\.1-terra|6-luna){_DATED}")
 # From GPT-6.2 on, the windows take its place.
