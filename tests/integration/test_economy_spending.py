@@ -10,6 +10,7 @@ from llmjobs.jobs.store import apply, apply_to_all, settling
 from llmjobs.jobs.ways import NOT_RUN, PROVIDER_BATCH
 from llmjobs.limits import HOUR, MINUTE
 from llmjobs.tenants.store import find_tenant
+from tests.support.batches import Batches, lines
 from tests.support.economy import priced_simulator, submit_all, until_sent
 
 TARGET = Target(provider="main", model="m")
@@ -59,3 +60,9 @@ def test_a_job_that_is_cancelled_at_a_provider_has_its_cost_marked_until_that_is
     world.sweep()
     [total] = world.api.get("/v1/usage").json()["data"]
     assert (total["calls"], total["incomplete"], world.get(cancelled)["usage"]["incomplete"]) == (2, False, False)
+
+
+def test_an_earlier_deployment_does_not_get_to_run_an_economy_batch_at_full_price(world):
+    Batches(world).start(lines(1), extra_body={"priority": "economy"})
+
+    assert [item["format"] for item in world.aws.items() if item.get("kind") == {"S": "batch"}] == [{"N": "2"}]

@@ -114,7 +114,8 @@ class Batch(Parent):
 
     @property
     def format(self) -> int:
-        is_new = self.max_cost_usd is not None or self.away or self.timeout_seconds > limits.TIMEOUT_SECONDS
+        is_new = self.max_cost_usd is not None or bool(self.away) or self.timeout_seconds > limits.TIMEOUT_SECONDS
+        is_new |= self.is_open and self.priority == "economy"
         return 2 if is_new or self.deleted_at else 1
 
     @property
