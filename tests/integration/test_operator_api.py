@@ -5,7 +5,8 @@ import pytest
 from llmjobs.api.routes import jobs as job_routes
 from llmjobs.overview import causes
 from tests.support.batches import Batches, line, lines
-from tests.support.servers import Reply, error
+from tests.support.servers import Reply, chat, error
+from tests.support.workflows import Workflows, ask
 
 
 def failed_job(world, **fields):
@@ -115,3 +116,24 @@ def test_a_batch_counts_its_cancelled_lines_beside_the_failed(world):
     ended = batches.get(batch)
     assert (ended.request_counts.completed, ended.request_counts.failed, ended.cancelled_requests) == (1, 4, 3)
     assert batches.retry(batch).cancelled_requests == 0
+
+
+@pytest.mark.parametrize("collection", ["batches", "workflows"])
+def test_what_a_running_call_holds_of_a_cap_is_shown_until_it_ends(world, collection):
+    world.configure(main={"models": {"m": {"prices": {"input": 1, "output": 1}}}}, workers={"refill": False})
+    if collection == "batches":
+        parent = Batches(world).start(lines(1), extra_body={"max_cost_usd": 5}).id
+    else:
+        parent = Workflows(world).start({"only": ask("Hello")}, max_cost_usd=5)
+    seen = []
+
+    def look(request=None):
+        seen.append(world.api.get(f"/v1/{collection}/{parent}").json()["reserved_usd"])
+        return chat()
+
+    world.provider.play(look)
+    world.settle(most=1)
+    look()
+
+    assert 0 < seen[0] < 5
+    assert seen[1:] == [None]

@@ -137,6 +137,7 @@ class WorkflowView(Output):
     priority: Priority
     reference: str | None
     max_cost_usd: float | None
+    reserved_usd: float | None = Field(None, description="Under a cap, what running calls may yet cost. Not in lists.")
     steps: dict[str, StepView] = Field(description="Each after those that it needs. Lists leave out the answers.")
     error: JobError | None
     waiting_for: str | None

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from llmjobs.api.reserved import reserved_usd
 from llmjobs.api.router import Call, Router
 from llmjobs.aws.references import ByReference
 from llmjobs.batches import actions
@@ -12,10 +13,7 @@ from llmjobs.batches.results import results_so_far
 from llmjobs.batches.schemas import BatchRequest, BatchRetry, BatchStatus, BatchView, ListedResult
 from llmjobs.batches.store import find_batch
 from llmjobs.batches.views import batch_view
-from llmjobs.costs.ledger import Ledger
-from llmjobs.jobs.spending import cap_account
 from llmjobs.shapes import Page, PageQuery, Reference, TenantName, page_of
-from llmjobs.tally import NANOS_PER_DOLLAR
 
 router = Router()
 
@@ -52,10 +50,7 @@ def list_batches(call: Call, query: BatchQuery) -> Page[BatchView]:
 def get_batch(call: Call, batch_id: str) -> BatchView:
     """A batch, with its counts and usage so far."""
     batch = find_batch(call.service, call.caller, batch_id)
-    if batch.cap is None or not batch.is_open:
-        return batch_view(batch)
-    held = call.service.shared(Ledger).balance(cap_account(batch.id, batch.cap), fresh=True).held
-    return batch_view(batch).model_copy(update={"reserved_usd": held / NANOS_PER_DOLLAR})
+    return batch_view(batch).model_copy(update={"reserved_usd": reserved_usd(call.service, batch)})
 
 
 @router.get("/v1/batches/{batch_id}/results")

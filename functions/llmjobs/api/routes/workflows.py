@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from llmjobs import limits
+from llmjobs.api.reserved import reserved_usd
 from llmjobs.api.router import Call, Raw, Router
 from llmjobs.api.routes.jobs import SUBMIT_HEADERS, WaitQuery
 from llmjobs.aws.references import ByReference
@@ -57,7 +58,8 @@ def list_workflows(call: Call, query: WorkflowQuery) -> Page[WorkflowView]:
 @router.get("/v1/workflows/{workflow_id}")
 def get_workflow(call: Call, workflow_id: str, query: WaitQuery) -> WorkflowView:
     """A workflow, with each step's state, usage and answer. `wait` holds the reply until the workflow ends."""
-    return _awaited(call, find_workflow(call.service, call.caller, workflow_id), query)
+    workflow = find_workflow(call.service, call.caller, workflow_id)
+    return _awaited(call, workflow, query).model_copy(update={"reserved_usd": reserved_usd(call.service, workflow)})
 
 
 def _awaited(call: Call, workflow: Workflow, query: WaitQuery) -> WorkflowView:

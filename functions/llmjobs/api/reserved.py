@@ -1,0 +1,13 @@
+"""What the running calls of a batch or a workflow hold of its cap. It costs a read, so lists leave it out."""
+
+from llmjobs.costs.ledger import Ledger
+from llmjobs.jobs.parents import Parent
+from llmjobs.jobs.spending import cap_account
+from llmjobs.service import Service
+from llmjobs.tally import NANOS_PER_DOLLAR
+
+
+def reserved_usd(service: Service, parent: Parent) -> float | None:
+    if parent.cap is None or not parent.is_open:
+        return None
+    return service.shared(Ledger).balance(cap_account(parent.id, parent.cap), fresh=True).held / NANOS_PER_DOLLAR
