@@ -10,7 +10,7 @@ from llmjobs import limits
 from llmjobs.aws import layout
 from llmjobs.aws.consumer import Consumer, Refill
 from llmjobs.aws.queues import Message, Outgoing
-from llmjobs.aws.records import FORMAT, Key, NewerFormat
+from llmjobs.aws.records import FORMAT, Key
 from llmjobs.handlers import worker
 from llmjobs.jobs.byte_budget import ByteBudget
 from tests.support import aws
@@ -137,7 +137,7 @@ def test_a_message_from_a_newer_deployment_is_left_for_a_minute(world, change):
     assert [record["body"] for record in world.receive(layout.JOBS)] == [body]
 
 
-def test_a_row_from_a_newer_deployment_is_left_as_it_is(world):
+def test_a_row_from_a_newer_deployment_is_left_as_it_is(world, capsys):
     job_id = world.submit()
     [row] = [item for item in world.aws.items() if (item["pk"]["S"], item["sk"]["S"]) == (job_id, "job")]
     newer = row | {"format": {"N": str(FORMAT + 1)}}
@@ -145,8 +145,11 @@ def test_a_row_from_a_newer_deployment_is_left_as_it_is(world):
 
     world.drain()
     world.clock.advance(120)
-    with pytest.raises(NewerFormat):  # After its work, so that an alarm tells of a rollback that left such rows.
-        world.sweep()
+    capsys.readouterr()
+    world.sweep()
+
+    assert '"error":"NewerFormat"' in capsys.readouterr().out, "an alarm tells of a rollback that left such rows"
+    assert world.api.get("/v1/jobs").json()["data"] == []
 
     assert (newer in world.aws.items(), world.provider.requests) == (True, [])
     assert world.api.get(f"/v1/jobs/{job_id}").status_code == 503

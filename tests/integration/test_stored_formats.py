@@ -7,7 +7,9 @@ import pytest
 
 from llmjobs import limits
 from llmjobs.aws import layout
+from llmjobs.aws.records import FORMAT
 from tests.support import aws
+from tests.support.economy import priced_simulator
 
 
 def restore(world, number):
@@ -24,9 +26,12 @@ def restore(world, number):
     return stored["ids"], world.client(stored["api_key"])
 
 
-@pytest.mark.parametrize("number", [1])
-def test_stored_work_opens_whole_and_finishes(world, number):
-    ids, client = restore(world, number)
+def test_the_newest_format_is_pinned():
+    assert Path(__file__).with_name(f"format_{FORMAT}.json").exists()
+
+
+def test_format_1_opens_whole_and_finishes(world):
+    ids, client = restore(world, 1)
     assert [world.get(ids[name])["status"] for name in ("queued", "waiting", "running")] == [
         "queued",
         "queued",
@@ -49,3 +54,31 @@ def test_stored_work_opens_whole_and_finishes(world, number):
     assert {event["data"]["id"] for event in world.events} == {ids["undelivered"], ids["batch"]}
     assert [row["jobs"] for row in client.get("/v1/usage").json()["data"]] == [len(jobs)] == [8]
     assert client.get("/v1/tenants/acme").json()["monthly_budget_usd"] == 50
+
+
+def test_format_2_opens_whole_and_finishes(world):
+    """The provider has forgotten the batch and the background call, so their jobs run again."""
+    simulator = priced_simulator(world)
+    ids, client = restore(world, 2)
+    waiting = {
+        name: world.get(ids[name])["waiting"]["reason"] for name in ("parked", "pooled", "batched", "background")
+    }
+    assert waiting == {
+        "parked": "tenant_paused",
+        "pooled": "provider_batch_pool",
+        "batched": "provider_batch",
+        "background": "background_call",
+    }
+    assert [job["id"] for job in client.get("/v1/jobs?reference=matter-7").json()["data"]] == [ids["pooled"]]
+
+    world.api.post("/v1/tenants/paused/resume")
+    world.run(12 * limits.MINUTE, sweep_every=4 * limits.MINUTE)
+
+    assert {job["status"] for job in world.api.get("/v1/jobs").json()["data"]} == {"completed"}
+    assert world.get(ids["unchecked"])["output_json"] == {}
+    assert "unchecked" not in simulator.bought()
+    assert client.get(f"/v1/batches/{ids['batch']}").json()["request_counts"]["completed"] == 2
+    assert client.get(f"/v1/workflows/{ids['workflow']}").json()["status"] == "completed"
+    assert world.api.get(f"/v1/erasures/{ids['erasure']}").json()["status"] == "completed"
+    spent = sum(row["cost_usd"] or 0 for row in client.get("/v1/usage").json()["data"])
+    assert client.get("/v1/tenants/acme").json()["spent_this_month_usd"] == pytest.approx(spent)

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from llmjobs.protocols import Endpoint
 from llmjobs_cli.commands.jobs import Stream, Timeout, Wait, follow, show_job
 from llmjobs_cli.commands.options import AsJson, PriorityOption, ReferenceOption, connect
 from llmjobs_cli.errors import CommandError
@@ -28,7 +27,7 @@ def submit(
     payload: Annotated[
         Path | None, Option(help="A provider request as JSON, in place of a prompt; - is stdin.")
     ] = None,
-    endpoint: Annotated[Endpoint | None, Option(help="By default chat completions.")] = None,
+    endpoint: Annotated[str | None, Option(help="By default chat completions.")] = None,
     wait: Wait = False,
     stream: Stream = False,
     timeout: Timeout = None,

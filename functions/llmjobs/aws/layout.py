@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from llmjobs import limits, telemetry
+from llmjobs import limits
 
 PARTITION_KEY = "pk"
 SORT_KEY = "sk"
@@ -59,7 +59,8 @@ LIVE_QUEUES = (*JOB_QUEUES, WEBHOOKS)
 QUEUES = (DEAD_JOBS, DEAD_WEBHOOKS, *LIVE_QUEUES)
 
 ALARM_TOPIC_VARIABLE = "LLMJOBS_ALARM_TOPIC"
-STACK_VARIABLE = telemetry.STACK_VARIABLE
+# telemetry.py reads it too, and cannot import this package, which logs through it.
+STACK_VARIABLE = "LLMJOBS_STACK"
 TABLE_VARIABLE = "LLMJOBS_TABLE"
 BUCKET_VARIABLE = "LLMJOBS_BUCKET"
 # The path of a JSON dump of the Config. It is a file because Lambda allows only 4 KB of environment.
