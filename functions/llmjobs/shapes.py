@@ -17,6 +17,7 @@ Url = Annotated[str, Field(min_length=1, max_length=limits.URL_CHARS)]
 Reference = Annotated[
     str, Field(min_length=1, max_length=limits.REFERENCE_CHARS, description="Your own id. It need not be unique.")
 ]
+DeadLetterAction = Literal["sent_again", "job_failed", "obsolete", "held"]
 Priority = Literal["urgent", "normal", "economy"]
 Timestamp = Annotated[int, Field(ge=0, lt=2**35)]
 MaxCost = Annotated[float, Field(gt=0, le=10**9)]

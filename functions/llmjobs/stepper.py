@@ -7,7 +7,7 @@ message may be repeated, late or lost, and the sweeper sends again what is overd
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Generic, Literal, Self, TypeVar
+from typing import ClassVar, Generic, Self, TypeVar
 
 from llmjobs import limits
 from llmjobs.aws import layout
@@ -17,6 +17,7 @@ from llmjobs.aws.queues import MESSAGE_GRACE, Message, Outgoing
 from llmjobs.aws.records import Record
 from llmjobs.aws.table import R, Stale
 from llmjobs.service import Service
+from llmjobs.shapes import DeadLetterAction
 from llmjobs.telemetry import log, tolerated
 
 # Under a backlog a late message is most likely just waiting its turn, but a lost one must not wait for ever.
@@ -84,7 +85,6 @@ S = TypeVar("S", bound=Stepped)
 C = TypeVar("C", bound=Scheduled)
 # The float is the time by which the invocation must return.
 StepHandler = Callable[[Service, float, Message, Ticket], None]
-DeadLetterAction = Literal["sent_again", "job_failed", "obsolete", "held"]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from llmjobs.jobs.recovery import recover
 from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.store import apply
 from llmjobs.service import Service
-from llmjobs.stepper import DeadLetterAction
+from llmjobs.shapes import DeadLetterAction
 
 _DIED_AND_DEAD_LETTERED = transitions.WORKER_DIED.but(
     code="dead_lettered", message="The worker stopped during the call, and the job's message was dead-lettered."

@@ -5,7 +5,7 @@ from typing import ClassVar
 from llmjobs import limits
 from llmjobs.aws.queues import Message, read_message
 from llmjobs.aws.records import Key, Listing, Record
-from llmjobs.stepper import DeadLetterAction
+from llmjobs.shapes import DeadLetterAction
 
 
 class DeadLetter(Record):

@@ -6,7 +6,8 @@ from llmjobs.aws import layout
 from llmjobs.aws.queues import Message, read_message
 from llmjobs.ids import new_id
 from llmjobs.service import Service
-from llmjobs.stepper import DeadLetterAction, Kind, Stepped
+from llmjobs.shapes import DeadLetterAction
+from llmjobs.stepper import Kind, Stepped
 from llmjobs.telemetry import log, tolerated
 from llmjobs.upkeep.dead_letters import DeadLetter
 from llmjobs.upkeep.kinds import KINDS

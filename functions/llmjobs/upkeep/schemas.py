@@ -4,8 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from llmjobs.shapes import Output
-from llmjobs.stepper import DeadLetterAction
+from llmjobs.shapes import DeadLetterAction, Output
 
 
 class DeadLetterView(Output):
