@@ -9,9 +9,10 @@ from llmjobs.jobs import spending, transitions
 from llmjobs.jobs.store import apply, apply_to_all, settling
 from llmjobs.jobs.ways import NOT_RUN, PROVIDER_BATCH
 from llmjobs.limits import HOUR, MINUTE
+from llmjobs.provider_batches import collecting
 from llmjobs.tenants.store import find_tenant
 from tests.support.batches import Batches, lines
-from tests.support.economy import priced_simulator, submit_all, until_sent
+from tests.support.economy import priced_simulator, provider_batches, submit_all, until_sent, wait, ways
 
 TARGET = Target(provider="main", model="m")
 
@@ -62,7 +63,35 @@ def test_a_job_that_is_cancelled_at_a_provider_has_its_cost_marked_until_that_is
     assert (total["calls"], total["incomplete"], world.get(cancelled)["usage"]["incomplete"]) == (2, False, False)
 
 
+def test_provider_batches_leave_part_of_a_budget_to_live_calls(world):
+    simulator = priced_simulator(world)
+    simulator.tell(batch_seconds=4 * MINUTE, words=5)
+    world.api.post("/v1/tenants/default", json={"monthly_budget_usd": 1})
+    payload = {"model": "m", "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 200}
+    ids = [world.submit(payload=payload, priority="economy") for _ in range(4)]
+    until_sent(world, simulator)
+    wait(world, MINUTE)
+
+    urgent = world.submit(payload=payload, priority="urgent")
+    world.drain()
+
+    assert (world.get(urgent)["status"], len(provider_batches(world))) == ("completed", 1)
+    world.settle()
+    assert [ways(world.get(each)) for each in ids] == [[("provider_batch", "completed")]] * 4
+
+
 def test_an_earlier_deployment_does_not_get_to_run_an_economy_batch_at_full_price(world):
     Batches(world).start(lines(1), extra_body={"priority": "economy"})
 
     assert [item["format"] for item in world.aws.items() if item.get("kind") == {"S": "batch"}] == [{"N": "2"}]
+
+
+def test_embeddings_are_shared_out_so_that_no_provider_batch_has_too_many_inputs(world, monkeypatch):
+    priced_simulator(world)
+    monkeypatch.setattr(collecting, "MOST_INPUTS", 25)
+    for _ in range(3):
+        world.submit(payload={"model": "m", "input": ["a"] * 10}, endpoint="/v1/embeddings", priority="economy")
+
+    world.settle()
+
+    assert sorted(each.lines for each in provider_batches(world)) == [1, 2]

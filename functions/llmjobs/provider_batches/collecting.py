@@ -7,7 +7,9 @@ from functools import partial
 from llmjobs import limits
 from llmjobs.aws.increments import NoRoom
 from llmjobs.aws.indexes import parked_keys
+from llmjobs.aws.records import Key
 from llmjobs.aws.table import Stale
+from llmjobs.config import Target
 from llmjobs.costs.budgets import reason_to_hold
 from llmjobs.jobs import spending, transitions
 from llmjobs.jobs.model import Job
@@ -16,7 +18,7 @@ from llmjobs.jobs.store import apply_to_all, commit_together
 from llmjobs.jobs.ways import BATCH_SECONDS, PROVIDER_BATCH
 from llmjobs.pacing.admission import configured_limits
 from llmjobs.pacing.gates import Gates
-from llmjobs.protocols.remote.batch_format import LINE_OVERHEAD_BYTES
+from llmjobs.protocols.remote.batch_format import LINE_OVERHEAD_BYTES, MOST_INPUTS
 from llmjobs.provider_batches.deadlines import deadlines_for, seconds_per_call
 from llmjobs.provider_batches.model import Member, MemberPage, ProviderBatch, Stage
 from llmjobs.provider_batches.store import STEP_MEMBERS, save
@@ -41,6 +43,8 @@ def collect(service: Service, batch: ProviderBatch) -> None:
     if staying and not batch.lines:
         batch = _with_deadlines(service, tenant, batch, staying[0], len(keys))
     joining = _those_that_fit(batch, staying, pool.most_tokens if pool else None)
+    if joining:
+        joining = joining[: spending.how_many_to_batch(service, tenant, joining, batch.target)]
     by_cap = defaultdict[tuple[str | None, int | None], list[Job]](list)
     for job in joining:
         by_cap[job.parent if job.spec.cap else None, job.spec.cap].append(job)
@@ -61,8 +65,17 @@ def collect(service: Service, batch: ProviderBatch) -> None:
     save(service, batch, now)
 
 
+def waits_for_budget(service: Service, pool: Pool, first: Key) -> bool:
+    """Whether earlier provider batches have reserved all that they may, so that a new one would get no member."""
+    tenant = settings_of(service, pool.tenant)
+    if tenant.monthly_budget_usd is None or pool.provider not in service.config.providers:
+        return False
+    job, target = service.table.get(Job, first), Target(provider=pool.provider, model=pool.model)
+    return job is not None and not spending.how_many_to_batch(service, tenant, [job], target)
+
+
 def send_back_the_hurried(service: Service, pool: Pool) -> int:
-    """While a pool waits for room in the provider's queue, its jobs' deadlines draw nearer."""
+    """While a pool waits for room, its jobs' deadlines draw nearer."""
     by = service.clock.now() + BATCH_SECONDS
     jobs = service.table.get_many(Job, parked_keys(service.table, pool.cause.id, STEP_MEMBERS, by=by))
     return _send_back(service, pool.cause.id, [job for job in jobs if job.expires_at < by])
@@ -102,10 +115,12 @@ def _with_deadlines(service: Service, tenant: Tenant, batch: ProviderBatch, firs
 def _those_that_fit(batch: ProviderBatch, jobs: Sequence[Job], most_tokens: int | None) -> Sequence[Job]:
     """A cancel stops the whole batch, so a job with much more time than the first waits for the next batch."""
     latest = batch.deadline + (batch.deadline - batch.created_at) / 4
-    size, tokens = batch.size, batch.tokens
+    size, tokens, inputs = batch.size, batch.tokens, batch.inputs
     for index, job in enumerate(jobs):
-        size, tokens = size + _size_of(job), tokens + job.size.prompt.tokens
-        is_too_much = size > _MOST_BYTES or (most_tokens is not None and tokens > most_tokens * 0.9)
+        size, tokens, inputs = size + _size_of(job), tokens + job.size.prompt.tokens, inputs + job.size.inputs
+        is_too_much = (
+            size > _MOST_BYTES or inputs > MOST_INPUTS or (most_tokens is not None and tokens > most_tokens * 0.9)
+        )
         if (is_too_much and index + batch.lines) or not batch.deadline - _EARLIER_SECONDS <= job.expires_at <= latest:
             return jobs[:index]
     return jobs
@@ -131,6 +146,7 @@ def _claim(service: Service, tenant: Tenant, batch: ProviderBatch, jobs: list[Jo
         lines=batch.lines + len(pairs),
         size=batch.size + sum(_size_of(job) for job, _ in pairs),
         tokens=batch.tokens + sum(job.size.prompt.tokens for job, _ in pairs),
+        inputs=batch.inputs + sum(job.size.inputs for job, _ in pairs),
     )
     try:
         commit_together(service, pairs, grown, MemberPage(batch_id=batch.id, members=members))

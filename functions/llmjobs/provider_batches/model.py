@@ -47,6 +47,7 @@ class ProviderBatch(Scheduled):
     lines: int = 0
     size: int = 0
     tokens: int = 0
+    inputs: int = 0
     # The first member's expiry. The batch is cancelled at `pull_back_at`, and no longer waited for at `give_up_at`.
     deadline: float = 0
     pull_back_at: float = 0

@@ -9,7 +9,7 @@ from llmjobs.ids import new_id
 from llmjobs.jobs.byte_budget import ByteBudget
 from llmjobs.jobs.pools import GATHER_SECONDS, Pool
 from llmjobs.provider_batches.closing import close
-from llmjobs.provider_batches.collecting import collect, send_back_the_hurried
+from llmjobs.provider_batches.collecting import collect, send_back_the_hurried, waits_for_budget
 from llmjobs.provider_batches.importing import import_results
 from llmjobs.provider_batches.model import ProviderBatch, Stage
 from llmjobs.provider_batches.polling import poll
@@ -52,11 +52,11 @@ def step_pool(service: Service, pool: Pool) -> None:
     started: list[ProviderBatch] = []
     if last and last.stage is Stage.COLLECTING:
         pool = pool.then(now + 2)
-    elif not parked_keys(service.table, pool.cause.id, 1):
+    elif not (first := parked_keys(service.table, pool.cause.id, 1)):
         pool = pool.then(now + GATHER_SECONDS).but(is_gathering=not pool.is_deserted(now))
-    elif now < pool.not_before:
-        sent_back = send_back_the_hurried(service, pool)
-        pool = pool.then(now if sent_back else min(pool.not_before, now + _LONGEST_REST))
+    elif now < pool.not_before or waits_for_budget(service, pool, first[0]):
+        until = pool.not_before if now < pool.not_before else now + GATHER_SECONDS
+        pool = pool.then(now if send_back_the_hurried(service, pool) else min(until, now + _LONGEST_REST))
     else:
         where = pool.model_dump(include={"tenant", "provider", "model", "endpoint"})
         started = [ProviderBatch(**where, id=new_id("pb", now), created_at=now, next_at=now, room=pool.most_lines)]
