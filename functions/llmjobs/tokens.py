@@ -1,6 +1,6 @@
 """How many tokens a text is, without a tokenizer, whose tables would take seconds to load.
 
-The weights are a least-squares fit to OpenAI's o200k_base. docs/guides/billing.md says how close they come.
+The weights are a least-squares fit to OpenAI's o200k_base. docs/reference/costs.md says how close they come.
 """
 
 # Good enough where only a size is known.
