@@ -8,8 +8,8 @@ from standardwebhooks import Webhook
 
 from llmjobs.aws import layout
 from llmjobs.jobs import bodies
-from llmjobs.jobs.model import Attempt, Run
 from llmjobs.jobs.phases import Held, Ready
+from llmjobs.jobs.runs import Attempt, Run
 from llmjobs.jobs.store import load_job
 from llmjobs_cli import deployment
 from llmjobs_infra import outputs
