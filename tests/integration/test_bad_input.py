@@ -33,7 +33,7 @@ def nested(depth):
         (GOOD | {"stream": "yes"}, "stream"),
         (GOOD | {"stream": True, "endpoint": "/v1/embeddings"}, "stream"),
         (GOOD | {"streaming_webhook": True}, "streaming_webhook"),
-        (GOOD | {"timeout_seconds": limits.TIMEOUT_SECONDS + 1}, "timeout_seconds"),
+        (GOOD | {"timeout_seconds": limits.LONG_CALL_SECONDS + 1}, "timeout_seconds"),
         (GOOD | {"max_attempts": 0}, "max_attempts"),
         (GOOD | {"max_attempts": True}, "max_attempts"),
         (GOOD | {"expires_in_seconds": 10**30}, "expires_in_seconds"),

@@ -95,3 +95,18 @@ def test_embeddings_are_shared_out_so_that_no_provider_batch_has_too_many_inputs
     world.settle()
 
     assert sorted(each.lines for each in provider_batches(world)) == [1, 2]
+
+
+def test_a_line_that_is_no_longer_waited_for_counts_in_full_until_its_bill_comes(world):
+    simulator = priced_simulator(world)
+    simulator.tell(stall_at=0, cancel_seconds=5 * HOUR)
+    world.api.post("/v1/tenants/default", json={"monthly_budget_usd": 1000})
+    payload = {"model": "m", "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 10_000}
+    job_id = world.submit(payload=payload, priority="economy", expires_in_seconds=2 * HOUR + 5 * MINUTE)
+
+    world.run(2 * HOUR, sweep_every=3 * HOUR)
+
+    assert world.get(job_id)["attempts"][0]["usage"]["cost_usd"] >= 10
+    simulator.tell(cancel_seconds=0)
+    world.settle()
+    assert world.get(job_id)["usage"]["cost_usd"] < 1

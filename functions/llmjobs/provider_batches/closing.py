@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from llmjobs import limits
 from llmjobs.jobs.pools import note_acceptance, note_refusal
+from llmjobs.jobs.runs import Attempt
 from llmjobs.jobs.ways import BATCH_REFUSED, NOT_RUN, PULLED_BACK, way_refused
 from llmjobs.outcome import Outcome
 from llmjobs.protocols.remote.refusals import RemoteError, Trouble, token_limit_in
@@ -46,7 +47,7 @@ def _tell_pool(service: Service, batch: ProviderBatch) -> None:
         note_acceptance(service, pool, lines=batch.lines)
 
 
-def _outcomes(batch: ProviderBatch) -> Callable[[Member], Outcome]:
+def _outcomes(batch: ProviderBatch) -> Callable[[Member, Attempt], Outcome]:
     remote, left_out = batch.remote, set(batch.left_out)
     sent = [position for position in range(batch.lines) if position not in left_out]
     invalid = {sent[line]: words for line, words in remote.invalid_lines.items() if line < len(sent)} if remote else {}
@@ -58,7 +59,7 @@ def _outcomes(batch: ProviderBatch) -> Callable[[Member], Outcome]:
     else:
         others = _LATE if (batch.cancelled_at or 0) >= batch.pull_back_at else NOT_RUN
 
-    def outcome_of(member: Member) -> Outcome:
+    def outcome_of(member: Member, attempt: Attempt) -> Outcome:
         # A live call either runs, or fails with the provider's own error and so leads to the fallbacks.
         return BATCH_REFUSED if member.position in invalid else others
 

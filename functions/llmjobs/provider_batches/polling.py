@@ -3,9 +3,11 @@
 from itertools import islice
 
 from llmjobs import limits
+from llmjobs.jobs.runs import Attempt
 from llmjobs.jobs.ways import PULLED_BACK
+from llmjobs.outcome import Outcome
 from llmjobs.protocols.remote.refusals import RemoteError, Trouble
-from llmjobs.provider_batches.model import ProviderBatch, Stage
+from llmjobs.provider_batches.model import Member, ProviderBatch, Stage
 from llmjobs.provider_batches.store import is_wanted, jobs_of, members_of, release, save
 from llmjobs.remote.batches import BatchApi
 from llmjobs.service import Service
@@ -46,11 +48,16 @@ def wait_for_provider(service: Service, batch: ProviderBatch) -> None:
     if now >= batch.abandon_at:
         save(service, batch.but(stage=Stage.CLOSING, is_lost=True), now)
     elif now >= batch.give_up_at and batch.given_up < batch.lines:
-        save(service, batch.but(given_up=release(service, batch, batch.given_up, lambda member: PULLED_BACK)), now)
+        save(service, batch.but(given_up=release(service, batch, batch.given_up, _given_up)), now)
     else:
         gap = min(_LONGEST_GAP, max(FIRST_POLL, (now - (batch.cancelled_at or batch.created_at)) / 4))
         moments = (now + gap, batch.pull_back_at, batch.give_up_at)
         save(service, batch, min(moment for moment in moments if moment > now))
+
+
+def _given_up(member: Member, attempt: Attempt) -> Outcome:
+    """Its real bill is still to come, so under a budget or cap it counts as the most that it can cost until then."""
+    return PULLED_BACK.but(tally=PULLED_BACK.tally.but(nanos=attempt.hold.nanos)) if attempt.hold else PULLED_BACK
 
 
 def _first_wanted(service: Service, batch: ProviderBatch) -> int:

@@ -5,6 +5,7 @@ from itertools import islice
 
 from llmjobs.aws.table import Stale
 from llmjobs.jobs.model import Job, job_key
+from llmjobs.jobs.runs import Attempt
 from llmjobs.jobs.store import apply_to_all, settling
 from llmjobs.outcome import Outcome
 from llmjobs.provider_batches.model import Member, MemberPage, ProviderBatch, page_name
@@ -44,7 +45,9 @@ def is_wanted(job: Job | None, member: Member) -> bool:
     return bool(job and attempt and attempt.ended_at is None and not job.status.is_final)
 
 
-def release(service: Service, batch: ProviderBatch, first: int, outcome_of: Callable[[Member], Outcome]) -> int:
+def release(
+    service: Service, batch: ProviderBatch, first: int, outcome_of: Callable[[Member, Attempt], Outcome]
+) -> int:
     """Settle some of the members that have no result, from position `first` on. Returns the position after them."""
     members = {each.job_id: each for each in islice(members_of(service, batch, first), STEP_MEMBERS)}
 
@@ -53,7 +56,7 @@ def release(service: Service, batch: ProviderBatch, first: int, outcome_of: Call
         attempt = job.attempt(member.attempt)
         if not (attempt and attempt.is_uncertain):
             return job
-        return settling(service, member.attempt, outcome_of(member))(job)
+        return settling(service, member.attempt, outcome_of(member, attempt))(job)
 
     apply_to_all(service, list(jobs_of(service, list(members.values())).values()), transition)
     return min(batch.lines, first + STEP_MEMBERS)
