@@ -17,18 +17,21 @@ _REVIEWS = Path(__file__).with_name("reviews")
 def review(client: Client, model: str, scratch: Path, *, is_tiny_model: bool, minutes: int) -> bool:
     """Whether every contract got its report."""
     say("\nLast, a workflow for each contract: list its clauses, rate each one, and write a report.")
-    errors = _run(client, model, "review.yaml", scratch, minutes)
+    # A tiny model is slow, and one contract is enough to see whether it can follow the schemas.
+    first = min(_CONTRACTS.iterdir()) if is_tiny_model else _CONTRACTS
+    errors = _run(client, model, first, "review.yaml", scratch, minutes)
     if is_tiny_model and "invalid_output" in errors:
-        say("\nThis model's server ignores JSON schemas, and an answer that does not fit its schema fails its step.")
+        say("\nThe model gave no whole answer in the step's JSON schema, which its server ignores, so the step failed.")
         say("Here is the same review without JSON. So small a model shows that the steps run; do not trust its advice.")
-        errors = _run(client, model, "review-without-json.yaml", scratch, minutes)
+        errors = _run(client, model, _CONTRACTS, "review-without-json.yaml", scratch, minutes)
     return not errors
 
 
-def _run(client: Client, model: str, name: str, scratch: Path, minutes: int) -> set[str]:
+def _run(client: Client, model: str, source: Path, name: str, scratch: Path, minutes: int) -> set[str]:
     """Returns the codes of the workflows that failed."""
-    say(f"  llmjobs run contracts/ --workflow examples/contract-review/{name} --model {model} --out reports.xlsx\n")
-    tasks, out = Tasks(_CONTRACTS, read_workflow(_REVIEWS / name, model), name), scratch / f"{name}.xlsx"
+    shown = source.relative_to(_CONTRACTS.parent).as_posix()
+    say(f"  llmjobs run {shown} --workflow examples/contract-review/{name} --model {model} --out reports.xlsx\n")
+    tasks, out = Tasks(source, read_workflow(_REVIEWS / name, model), name), scratch / f"{name}.xlsx"
     with Journal(out) as journal:
         run = WorkflowRun(client, journal, tasks, {"expires_in_seconds": minutes * 60}, steps=["rate", "report"])
         summary = run.to(out)
