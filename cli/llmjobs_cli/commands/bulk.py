@@ -66,7 +66,7 @@ def retry(
         ids = client.bulk.retry(_printer(as_json), **selection)
     _sum_up(ids, "retried", dry_run)
     if not ids:
-        note("A batch's lines are left out. For those, use `llmjobs batches retry`, or `llmjobs run --retry-failed`.")
+        note("Left out are the jobs that `llmjobs batches retry` or `llmjobs workflows retry` runs again.")
 
 
 @app.command()
@@ -83,7 +83,7 @@ def delete(
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
-    """Erase jobs with their requests and answers. The lines of a batch that has not ended are left out."""
+    """Erase jobs with their requests and answers. Those of a running batch or workflow are left out."""
     selection = _jobs(status, model, error_code, batch, tenant, since, until, everything, dry_run)
     if until is None:
         # Jobs that are submitted while the question waits for its answer were not counted in it.
