@@ -140,6 +140,24 @@ def test_a_large_request_whose_job_was_never_made_is_erased(world, monkeypatch, 
     assert "mark-kept" in world.api.get(f"/v1/jobs/{stored}/request").text
 
 
+def test_a_stopped_batchs_large_line_goes_with_its_retention(world, monkeypatch):
+    def stop_after_storing(service, job, content):
+        row = stage(service, job, content)
+        world.api.post(f"/v1/batches/{batch_id}/cancel").raise_for_status()
+        return row
+
+    stage, batch_id = bodies.stage_request, start_batch(world, world.api, "mark")
+    monkeypatch.setattr(bodies, "stage_request", stop_after_storing)
+    world.settle()
+    assert world.api.get("/v1/jobs").json()["data"] == []
+    assert any(key.startswith("jobs/") for key in world.aws.objects())
+
+    world.clock.advance(40 * limits.DAY)
+    world.sweep()
+
+    assert not any(key.startswith("jobs/") for key in world.aws.objects())
+
+
 def test_the_name_is_free_once_the_erasure_has_completed_and_not_before(world):
     old = world.member("acme")
     world.api.post("/v1/tenants/acme", json={"max_in_flight": 1})

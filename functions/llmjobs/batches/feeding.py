@@ -20,6 +20,7 @@ from llmjobs.jobs.model import Job
 from llmjobs.jobs.parents import JOBS_PER_TRANSACTION, after_earlier_run, blank_job, refused
 from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.spending import COST_CAP_REACHED
+from llmjobs.jobs.staging import stage_for_parent
 from llmjobs.jobs.store import apply
 from llmjobs.service import Service
 from llmjobs.stepper import send_steps
@@ -106,7 +107,7 @@ def _release(service: Service, tenant: Tenant, batch: Batch, room: int) -> Batch
             job = pooled_if_economy(service, job, payload)
             room -= not (is_free and is_away(job))
             jobs.append(job)
-            requests += [bodies.stage_request(service, job, payload)] if payload else []
+            requests += [stage_for_parent(service, job, payload, batch.jobs_kept_until)] if payload else []
             if before:
                 usage -= before.usage  # It comes back, with the new run's, when the job ends.
         batch = batch.but(cursor=cursor)

@@ -30,13 +30,22 @@ class StagedRequest(Record):
         return Listing(self.job_id, self.tenant)
 
 
-def note_staging(service: Service, job: Job) -> None:
+def note_staging(service: Service, job: Job, check_at: float | None = None) -> None:
     """Call before the object is written."""
-    service.table.put(StagedRequest(job_id=job.id, tenant=job.tenant, check_at=job.created_at + 20 * limits.MINUTE))
+    check_at = check_at or job.created_at + 20 * limits.MINUTE
+    service.table.put(StagedRequest(job_id=job.id, tenant=job.tenant, check_at=check_at))
+
+
+def stage_for_parent(service: Service, job: Job, content: bytes, jobs_kept_until: float) -> bodies.Body:
+    """A later step or a retry may store the same object again, so it is checked only once neither can come."""
+    if len(content) > bodies.ROW_BYTES:
+        note_staging(service, job, jobs_kept_until)
+    return bodies.stage_request(service, job, content)
 
 
 def tend_staged_request(service: Service, staged: StagedRequest) -> None:
-    if service.table.get(Job, job_key(staged.job_id)) is None:
+    job = service.table.get(Job, job_key(staged.job_id))
+    if job is None or not job.has_objects:
         bodies.erase_objects(service, staged.job_id)
     service.table.delete([staged.key])
 

@@ -16,6 +16,7 @@ from llmjobs.jobs.drafts import draft_job
 from llmjobs.jobs.model import Job
 from llmjobs.jobs.parents import JOBS_PER_TRANSACTION, after_earlier_run, blank_job, refused
 from llmjobs.jobs.schemas import JobRequest, Status
+from llmjobs.jobs.staging import stage_for_parent
 from llmjobs.jobs.store import wake_parents
 from llmjobs.protocols import CHAT
 from llmjobs.service import Service
@@ -54,7 +55,7 @@ def release(service: Service, tenant: Tenant, workflow: Workflow, step: StepStat
             room -= not is_away(job) or bool(tenant.max_unfinished_jobs)
             size += len(payload)
             jobs.append(job)
-            payloads += [bodies.stage_request(service, job, payload)] if payload else []
+            payloads += [stage_for_parent(service, job, payload, workflow.jobs_kept_until)] if payload else []
             if before:
                 step = step.but(usage=step.usage - before.usage)  # It comes back when the job ends.
         step = step.but(reached=max(step.reached, step.cursor), open=step.open + len(jobs))
