@@ -185,3 +185,23 @@ def test_a_long_table_takes_little_memory_wherever_it_stands(around):
     found = read_document(docx(around.format(prices)), "a.docx", "text", memory_bytes=32 * limits.MB)
 
     assert (found.fault, found.text.count("2.50")) == (None, 24_000)
+
+
+def test_white_text_that_is_kept_is_noted_unless_it_is_plainly_on_a_colour():
+    white, shading = paragraph("Fee", run(" 900", WHITE)), '<w:tcPr><w:shd w:val="clear" w:fill="000080"/></w:tcPr>'
+
+    assert read_docx(docx(table(row(white))))[1] == ["some text that may not be visible on the page was kept."]
+    assert read_docx(docx(table(row(shading + white))))[1] == []
+
+
+def test_what_may_be_a_redlines_insertion_is_noted_and_a_link_is_not():
+    blue, underlined = '<w:color w:val="0000FF"/>', '<w:u w:val="double"/>'
+    inserted, struck = run("60", blue + underlined), run("30", "<w:strike/>")
+
+    def is_noted(*runs):
+        return any("redline" in note for note in read_docx(docx(paragraph("Pay within ", *runs)))[1])
+
+    assert is_noted(inserted)
+    assert is_noted(run("60", underlined), struck)
+    assert is_noted(struck, run("60", blue))
+    assert not is_noted(f"<w:hyperlink>{inserted}</w:hyperlink>", run("Terms", underlined), run("Title", blue))

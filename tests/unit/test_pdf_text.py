@@ -279,3 +279,31 @@ def test_a_lesser_loss_is_noted():
         "its text lacks the pages whose fonts do not say which letters they draw (2).",
         "the files attached to it were left out.",
     ]
+
+
+def test_text_that_a_clipping_path_cuts_off_is_left_out():
+    page = (PROSE, b"q 60 290 100 30 re W n", at(72, 300, "Shown"), at(72, 200, "Secret"), b"Q")
+
+    assert text(*page).split()[-2:] == ["it.", "Shown"]
+    assert notes(*page) == ["hidden text was left out (page 1)."]
+
+
+def test_unpainted_text_on_a_picture_is_noted():
+    page = (PROSE, b"q 100 0 0 50 60 290 cm /P Do Q 3 Tr", at(72, 300, "Secret"))
+
+    assert "some text that may not be visible on the page was kept (page 1)." in notes(*page)
+
+
+def test_an_unruled_table_is_noted_if_a_row_lacks_a_cell():
+    rows = [at(72, 700, "Item"), at(200, 700, "Debit"), at(300, 700, "Credit"), at(72, 686, "Rent")]
+
+    assert "which column" in notes(*rows, at(300, 686, "900"))[0]
+    assert notes(*rows, at(200, 686, "0"), at(300, 686, "900")) == []
+
+
+def test_what_may_be_a_redlines_insertion_is_noted_and_a_link_is_not():
+    blue, underline = (PROSE, b"0 0 1 rg", at(20, 20, "sixty")), rule(20, 18, 42, 18)
+
+    assert "redline" in notes(*blue, underline)[0]
+    assert "redline" in notes(*blue, b"0 g", at(72, 300, "thirty"), rule(72, 303, 95, 303))[0]
+    assert notes(*blue) == notes(*blue, underline, annotations=[LINK]) == []

@@ -12,6 +12,8 @@ PICTURE = "[Picture]"
 
 COMMENTS_NOTE = "comments were left out."
 HIDDEN_NOTE = "hidden text was left out."
+MAYBE_HIDDEN_NOTE = "some text that may not be visible on the page was kept."
+REDLINE_NOTE = "coloured or underlined text, which may be a redline's insertions, reads as plain text."
 UNKNOWN_NOTE = f"some characters could not be read, and were replaced by {UNKNOWN}."
 
 # These mean the same on the line as above it.

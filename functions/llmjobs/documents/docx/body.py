@@ -43,6 +43,8 @@ class Findings:
     cited: dict[tuple[str, str | None], int] = field(default_factory=dict)
     characters: int = 0
     square_inches_left_out: float = 0
+    has_struck_text: bool = False
+    has_coloured_or_underlined_text: bool = False
 
 
 @dataclass
@@ -59,8 +61,9 @@ class Body:
     def __init__(self, findings: Findings, part: str) -> None:
         self._found, self._part = findings, part
         self.stream = findings.package.stream(part)
-        # How many cells and text boxes are open. Either may have a colour of its own.
-        self._enclosed = 0
+        # The properties of each cell and text box that is open. Either may have a colour of its own.
+        self._enclosures: list[list[Element]] = []
+        self._open_links = 0
 
     def blocks(self, parent: Element, cell_properties: list[Element] | None = None) -> Iterator[str]:
         carried = ""
@@ -94,7 +97,9 @@ class Body:
             if name in _CHANGES:
                 self._note(TRACKED)
             if not (chosen or name in _REMOVED or name.endswith("Pr")):
+                self._open_links += name == "hyperlink"
                 yield from self._within(element, names)
+                self._open_links -= name == "hyperlink"
                 # A choice's siblings hold the same content, for other versions of Word.
                 chosen = name == "Choice"
 
@@ -140,9 +145,9 @@ class Body:
         return Cell(text, columns, *(each is not None and value(each) != "restart" for each in (down, across)))
 
     def _enclosed_blocks(self, element: Element, cell_properties: list[Element] | None = None) -> list[str]:
-        self._enclosed += 1
+        self._enclosures.append([] if cell_properties is None else cell_properties)
         blocks = list(self.blocks(element, cell_properties))
-        self._enclosed -= 1
+        self._enclosures.pop()
         return blocks
 
     def _is_removed(self, properties: Element | None) -> bool:
@@ -203,14 +208,32 @@ class Body:
         return as_drawn(element.text or "", look.font) if name == "t" else _CHARACTERS[name]
 
     def _add(self, text: str, look: Look, paragraph: _Paragraph) -> None:
-        if text.strip() and (look.vanish or (look.white and self._is_on_white(look, paragraph))):
+        may_blend_in = look.white and not self._is_on_colour(look, paragraph)
+        if text.strip() and (look.vanish or (may_blend_in and not (self._enclosures or self._found.has_backdrop()))):
             self._note(marks.HIDDEN_NOTE)
         elif not look.vanish:
             struck = look.strike or look.dstrike
             paragraph.pieces.append(Piece(self._counted(text), struck, look.aligned or look.moved))
+            if text.strip():
+                self._watch_for_redline(look)
+                if may_blend_in:
+                    self._note(marks.MAYBE_HIDDEN_NOTE)
 
-    def _is_on_white(self, look: Look, paragraph: _Paragraph) -> bool:
-        return not (self._enclosed or look.shaded or is_shaded(paragraph.properties) or self._found.has_backdrop())
+    def _is_on_colour(self, look: Look, paragraph: _Paragraph) -> bool:
+        cells = (properties for enclosure in self._enclosures for properties in enclosure)
+        return look.shaded or is_shaded(paragraph.properties) or any(map(is_shaded, cells))
+
+    def _watch_for_redline(self, look: Look) -> None:
+        """Colour or underlining alone is common, and counts only in a document that also strikes text out."""
+        found = self._found
+        if look.strike or look.dstrike:
+            found.has_struck_text = True
+        elif not self._open_links:
+            found.has_coloured_or_underlined_text |= look.coloured or look.underlined
+            if look.coloured and look.underlined:
+                self._note(marks.REDLINE_NOTE)
+        if found.has_struck_text and found.has_coloured_or_underlined_text:
+            self._note(marks.REDLINE_NOTE)
 
     def _ruby(self, element: Element, paragraph: _Paragraph) -> None:
         """A word with its pronunciation above it."""

@@ -22,6 +22,8 @@ class Look(NamedTuple):
     font: str = ""
     white: bool = False
     shaded: bool = False
+    coloured: bool = False
+    underlined: bool = False
 
 
 class Styles:
@@ -78,7 +80,11 @@ def _settings(properties: Element | None) -> dict[str, Any]:
             case "rFonts" if font := attribute(each, "asciiTheme") or attribute(each, "ascii"):
                 settings["font"] = font
             case "color":
-                settings["white"] = (value(each) or "").upper() == "FFFFFF"
+                colour = (value(each) or "auto").upper()
+                settings["white"] = colour == "FFFFFF"
+                settings["coloured"] = colour != "AUTO" and colour != colour[:2] * 3
+            case "u":
+                settings["underlined"] = value(each) != "none"
             case "highlight" | "shd" if is_shaded(properties) or (name == "highlight" and value(each) != "none"):
                 settings["shaded"] = True
     return settings

@@ -15,6 +15,9 @@ _RULE_POINTS = 3
 # A path of more segments is a drawing, not a set of ruled lines.
 _RULE_SEGMENTS = 1000
 _TICK_BOX_POINTS = (6, 21)
+# A cell often clips the very edge of its letters.
+_CLIP_SLACK = 2
+_CLIP_SEGMENTS = 32
 _UNPAINTED = (raw.FPDF_TEXTRENDERMODE_INVISIBLE, raw.FPDF_TEXTRENDERMODE_CLIP)
 _LAYER = "OC\0".encode("utf-16-le")
 
@@ -32,6 +35,8 @@ class Paint(NamedTuple):
     colour: Colour | None
     # It is in a layer, which may be switched off.
     layered: bool
+    # It reaches beyond a clipping path.
+    clipped: bool
 
 
 class Graphics:
@@ -53,23 +58,26 @@ class Graphics:
         self._whole_numbers = [ctypes.c_uint() for _ in range(4)]
         for index in range(raw.FPDFPage_CountObjects(page)):
             self.last_began_at = self._order
-            self._add(raw.FPDFPage_GetObject(page, index), turn, layered=False)
+            self._add(raw.FPDFPage_GetObject(page, index), turn, [], layered=False)
 
     def cover(self, box: Box) -> None:
         """Something that lies on top of the page, such as an annotation."""
         self.shapes.add(box, Shape(self._order + 1, box, None))
 
-    def _add(self, item: Any, outer: Matrix, *, layered: bool) -> None:
+    def _add(self, item: Any, outer: Matrix, clips: list[Box], *, layered: bool) -> None:
         self._order += 1
         kind = raw.FPDFPageObj_GetType(item)
         if kind == raw.FPDF_PAGEOBJ_TEXT:
             mode = raw.FPDFTextObj_GetTextRenderMode(item)
             colour = None if mode in _UNPAINTED else self._colour(item, stroke=mode == raw.FPDF_TEXTRENDERMODE_STROKE)
-            self.paints[ctypes.addressof(item.contents)] = Paint(self._order, colour, layered or _is_layered(item))
+            clipped = self._reaches_beyond(item, outer, clips + self._clips(item, outer))
+            paint = Paint(self._order, colour, layered or _is_layered(item), clipped)
+            self.paints[ctypes.addressof(item.contents)] = paint
         elif kind == raw.FPDF_PAGEOBJ_FORM:
             inner, layered = _matrix(item).then(outer), layered or _is_layered(item)
+            clips = clips + self._clips(item, outer)
             for index in range(raw.FPDFFormObj_CountObjects(item)):
-                self._add(raw.FPDFFormObj_GetObject(item, index), inner, layered=layered)
+                self._add(raw.FPDFFormObj_GetObject(item, index), inner, clips, layered=layered)
         elif raw.FPDFPageObj_GetBounds(item, *self._numbers):
             box = outer.box(*(each.value for each in self._numbers))
             if kind == raw.FPDF_PAGEOBJ_PATH:
@@ -81,6 +89,28 @@ class Graphics:
                 raw.FPDFImageObj_GetImagePixelSize(item, width, height)
                 self.picture_pixels += width.value * height.value
                 self.pictures.append(box)
+
+    def _clips(self, item: Any, outer: Matrix) -> list[Box]:
+        """Around each of its clipping paths. Of a long path only the start is read, which errs towards suspicion."""
+        clip, boxes = raw.FPDFPageObj_GetClipPath(item), []
+        x, y = self._numbers[:2]
+        for path in range(raw.FPDFClipPath_CountPaths(clip)):
+            points = []
+            for index in range(min(_CLIP_SEGMENTS, raw.FPDFClipPath_CountPathSegments(clip, path))):
+                raw.FPDFPathSegment_GetPoint(raw.FPDFClipPath_GetPathSegment(clip, path, index), x, y)
+                points.append(outer.point(x.value, y.value))
+            boxes += [Box.around(points)] if points else []
+        return boxes
+
+    def _reaches_beyond(self, item: Any, outer: Matrix, clips: list[Box]) -> bool:
+        if not clips or not raw.FPDFPageObj_GetBounds(item, *self._numbers):
+            return False
+        box = outer.box(*(each.value for each in self._numbers))
+        return any(
+            max(clip.left - box.left, clip.bottom - box.bottom, box.right - clip.right, box.top - clip.top)
+            > _CLIP_SLACK
+            for clip in clips
+        )
 
     def _add_path(self, path: Any, box: Box, outer: Matrix) -> None:
         filled, stroked = ctypes.c_int(), ctypes.c_int()

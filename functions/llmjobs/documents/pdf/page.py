@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import pypdfium2
 from pypdfium2 import raw
@@ -13,6 +14,7 @@ from llmjobs.documents.pdf.geometry import Box, Matrix
 from llmjobs.documents.pdf.graphics import Graphics
 from llmjobs.documents.pdf.grids import with_tables
 from llmjobs.documents.pdf.lines import Line, gather
+from llmjobs.documents.pdf.redlines import may_show_insertions
 from llmjobs.documents.pdf.spans import Span, TextLayer
 from llmjobs.documents.pdf.strikes import with_strikes
 from llmjobs.documents.pdf.tick_boxes import drawn_tick_boxes
@@ -24,6 +26,7 @@ GARBLED = "its text lacks the pages whose fonts do not say which letters they dr
 PICTURES = "pictures or drawings were left out"
 RECOGNISED = "some pages are scans, whose text comes from OCR and may have mistakes"
 FILES = "the files attached to it were left out"
+UNEVEN_ROWS = "a table without ruled lines may have empty cells, so its text may not show which column a value is in"
 _NOTICES = {
     SCANNED: "[This page is a picture, whose text could not be read.]",
     GARBLED: "[This page's text could not be read.]",
@@ -74,15 +77,19 @@ def read_page(document: pypdfium2.PdfDocument, index: int) -> Page:
     entries += [] if found.lost else _picture_marks(graphics.pictures, spans, visibility.area)
     _read_appearances(document, index, entries, layer.turn)
 
+    written: list[Span] = []
+
     def write(spans: list[Span], entries: Sequence[Entry] = ()) -> str:
         lines = gather(spans)
         for line in lines:
             line.spans = with_strikes(line.spans, layer, graphics.rules, annotations.strikes)
+            written.extend(line.spans)
         return page_text(with_entries(lines, entries), layer)
 
     shown = [entry for entry in entries if entry.value or entry.is_field]
     inputs = [entry.box for entry in shown if entry.is_field or entry.is_tick_box]
     text = write(with_tables(spans, graphics, inputs, layer, write), shown)
+    may_be_redline = may_show_insertions(page, written, graphics, visibility)
     page.close()
 
     found.text = f"{_NOTICES[found.lost]}\n{text}".strip() if found.lost else text
@@ -94,11 +101,20 @@ def read_page(document: pypdfium2.PdfDocument, index: int) -> Page:
         FILES: annotations.has_files,
         marks.COMMENTS_NOTE: annotations.has_comments,
         marks.HIDDEN_NOTE: visibility.found_hidden,
+        marks.MAYBE_HIDDEN_NOTE: not is_recognised and (visibility.kept_suspect or not all(s.painted for s in spans)),
+        marks.REDLINE_NOTE: may_be_redline,
+        UNEVEN_ROWS: _has_uneven_rows(text),
         marks.UNKNOWN_NOTE: marks.UNKNOWN in text,
     }
     found.lacks = [found.lost] if found.lost else []
     found.lacks += [note for note, holds in lacks.items() if holds]
     return found
+
+
+def _has_uneven_rows(text: str) -> bool:
+    """Whether two lines in a row are both in columns, but not in as many."""
+    gaps = (line.count("\t") for line in text.splitlines() if line)
+    return any(above and below and above != below for above, below in pairwise(gaps))
 
 
 def _is_garbled(spans: list[Span]) -> bool:

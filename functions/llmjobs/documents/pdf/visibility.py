@@ -1,4 +1,4 @@
-"""Text that is in a page but cannot be seen on it: unpainted, white on white, covered, or in a layer that is off.
+"""Text that is in a page but cannot be seen on it: unpainted, white on white, covered, clipped or switched off.
 
 The way it is painted makes text suspect, and a rendering of the page decides. Most pages need none.
 """
@@ -50,6 +50,8 @@ class Visibility:
         self.area = layer.turn.box(*page.get_bbox())
         self.can_render = graphics.picture_pixels <= _PICTURE_PIXELS
         self.found_hidden = False
+        # Suspect text was kept, as no rendering could decide.
+        self.kept_suspect = False
 
     @cached_property
     def rendering(self) -> Rendering:
@@ -83,10 +85,12 @@ class Visibility:
             and all(abs(a - b) < _LEAST_CONTRAST for a, b in zip(paint.colour, backdrop, strict=True))
         )
         is_covered = any(each.order > paint.order and each.box.gap_to(box) < 0 for each in shapes)
-        if not (blends_in or is_covered or paint.layered) or not self.can_render:
+        if not (blends_in or is_covered or paint.layered or paint.clipped):
             return [span]
         # A font that the file lacks may be missing here too, and its text would then seem to be unpainted.
-        if span.painted and max(span.text) > "\u2122" and not self._layer.has_own_font(span):
+        lacks_font = span.painted and max(span.text) > "\u2122" and not self._layer.has_own_font(span)
+        if lacks_font or not self.can_render:
+            self.kept_suspect = True
             return [span]
         return self._where_drawn(span)
 
