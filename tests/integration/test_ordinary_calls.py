@@ -276,6 +276,17 @@ def test_a_retry_never_joins_another_keys_job_or_one_that_has_been_joined(world,
     assert job_of(callers.key, 1) not in (first, second)
 
 
+def test_a_retry_never_joins_the_job_of_another_kind_of_client(world, callers):
+    def job_of(runtime, retries):
+        headers = {"x-api-key": callers.key, "x-stainless-runtime": runtime, "x-stainless-retry-count": str(retries)}
+        return callers.http().post("/v1/chat/completions", json=HELLO, headers=headers).headers["x-llmjobs-job-id"]
+
+    first = job_of("CPython", 0)
+
+    assert job_of("node", 1) != first
+    assert job_of("CPython", 1) == first
+
+
 def test_the_retry_of_a_refused_call_does_not_get_an_earlier_calls_answer(world, callers):
     held.set_bound(world.service(), 2)
     world.provider.play(chat("One."), chat("Two."))

@@ -18,7 +18,7 @@ from llmjobs.jobs.schemas import JobRequest, Status
 from llmjobs.ordinary.answers import CallFailed, answer_of, failure_of, has_answer, is_sent_as_stored
 from llmjobs.ordinary.calls import Lookout, note_presence
 from llmjobs.ordinary.retries import Try
-from llmjobs.protocols.serving import retries_so_far, wants_usage_event
+from llmjobs.protocols.serving import client_marks, retries_so_far, wants_usage_event
 from llmjobs.shapes import Query
 from llmjobs.telemetry import tolerated
 
@@ -66,7 +66,7 @@ def large_answer(call: Call, job: Job, query: HopQuery) -> Raw:
 def _try_of(call: Call, request: JobRequest) -> Try | None:
     if (retries := retries_so_far(call.headers)) is None or call.header("idempotency-key") is not None:
         return None
-    return Try(call.service, digest(call.caller.id, json.dumps(dict(request))), retries)
+    return Try(call.service, digest(call.caller.id, json.dumps([client_marks(call.headers), dict(request)])), retries)
 
 
 def _submit(call: Call, request: JobRequest, this_try: Try | None) -> Job:

@@ -45,6 +45,12 @@ def retries_so_far(headers: Mapping[str, str]) -> int | None:
     return int(count) if count.isdecimal() and len(count) < 6 else None
 
 
+def client_marks(headers: Mapping[str, str]) -> list[str]:
+    """What those SDKs say of themselves, which is the same on every try of a call."""
+    names = ("lang", "package-version", "os", "arch", "runtime", "runtime-version")
+    return [headers.get("user-agent", ""), *(headers.get(f"x-stainless-{name}", "") for name in names)]
+
+
 def model_list(owners: Mapping[str, str]) -> Json:
     """With the fields of both makers' lists, so that either's SDK reads it."""
     undated = {"object": "model", "type": "model", "created": 0, "created_at": "1970-01-01T00:00:00Z"}
