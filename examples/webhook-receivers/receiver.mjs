@@ -14,8 +14,10 @@ const verifier = new Webhook(process.env.LLMJOBS_WEBHOOK_SECRET);
 const handled = new Set();
 
 // Your work goes here. A large answer is not in the event: fetch the job by its id.
-function handle({ type, data: job }) {
-  console.log(JSON.stringify({ type, job: job.id, text: job.output_text }));
+function handle({ type, data }) {
+  // An endpoint also gets the events of batches, workflows and budgets, whose data has other fields.
+  const about = type.startsWith("job.") ? { job: data.id, text: data.output_text } : { data };
+  console.log(JSON.stringify({ type, ...about }));
 }
 
 async function receive(request) {

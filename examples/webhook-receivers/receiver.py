@@ -20,8 +20,10 @@ database.execute("CREATE TABLE IF NOT EXISTS handled (id TEXT PRIMARY KEY)")
 
 def handle(event):
     """Your work goes here. A large answer is not in the event: fetch the job by its id."""
-    job = event["data"]
-    print(json.dumps({"type": event["type"], "job": job["id"], "text": job.get("output_text")}), flush=True)
+    kind, data = event["type"], event["data"]
+    # An endpoint also gets the events of batches, workflows and budgets, whose data has other fields.
+    about = {"job": data["id"], "text": data.get("output_text")} if kind.startswith("job.") else {"data": data}
+    print(json.dumps({"type": kind, **about}), flush=True)
 
 
 class Receiver(BaseHTTPRequestHandler):

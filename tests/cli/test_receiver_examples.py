@@ -15,9 +15,9 @@ SECRET, OTHER_SECRET = "whsec_" + "A" * 32, "whsec_" + "B" * 32
 TEXT = "naïve 契約 🙂"
 
 
-def deliver(url, event_id, *, secrets=(SECRET,), age=timedelta(0), tamper=""):
+def deliver(url, event_id, *, secrets=(SECRET,), age=timedelta(0), tamper="", **fields):
     event = {"id": event_id, "type": "job.completed", "data": {"id": f"job_of_{event_id}", "output_text": TEXT}}
-    body, moment = json.dumps(event), datetime.now(UTC) - age
+    body, moment = json.dumps(event | fields), datetime.now(UTC) - age
     headers = {
         "webhook-id": event_id,
         "webhook-timestamp": str(int(moment.timestamp())),
@@ -41,10 +41,12 @@ def test_a_receiver_handles_each_signed_event_once_and_nothing_else(tmp_path, pr
                 deliver(url, "evt_3", secrets=[OTHER_SECRET]),
                 deliver(url, "evt_4", tamper=" "),
                 deliver(url, "evt_5", age=timedelta(minutes=6)),
+                deliver(url, "evt_6", type="budget.reached", data={"tenant": "acme"}),
             ]
         finally:
             receiver.terminate()
         handled = [json.loads(line) for line in receiver.stdout]
 
-    assert statuses == [204, 204, 204, 400, 400, 400]
+    assert statuses == [204, 204, 204, 400, 400, 400, 204]
+    assert handled.pop() == {"type": "budget.reached", "data": {"tenant": "acme"}}
     assert handled == [{"type": "job.completed", "job": f"job_of_evt_{n}", "text": TEXT} for n in (1, 2)]
