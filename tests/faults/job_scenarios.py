@@ -45,7 +45,9 @@ def streamed_answer(world):
 
     def stream(request):
         until_announced = partial(world.pass_time_until, lambda: any(map(is_announced, world.aws.items())))
-        return Parts([delta("AB"), until_announced, delta("CD"), delta(finish_reason="stop")])
+        # Whatever the machine's speed, the call outlasts what the worker remembers of its provider.
+        a_while = partial(world.clock.advance, 2)
+        return Parts([delta("AB"), until_announced, a_while, delta("CD"), delta(finish_reason="stop")])
 
     world.provider.default = stream
     job_id = world.submit(stream=True, streaming_webhook=True, webhook_url=world.hook, idempotency_key="k")

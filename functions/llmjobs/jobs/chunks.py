@@ -51,8 +51,12 @@ class ChunkWriter:
         self._taken = 0
         self._unwritten = ""
 
-    def flush(self, pieces: list[str]) -> bool:
-        """Write what is new in `pieces`. Returns whether there was anything."""
+    @property
+    def has_written(self) -> bool:
+        return self._sequence % _PER_ATTEMPT > 0
+
+    def flush(self, pieces: list[str]) -> None:
+        """Write what is new in `pieces`."""
         count = len(pieces)
         self._unwritten += "".join(pieces[self._taken : count])
         self._taken = count
@@ -60,11 +64,10 @@ class ChunkWriter:
         if "\ud800" <= raw[-1:] <= "\udbff":
             raw = raw[:-1]  # Its other half is still to come.
         if not (text := jsontext.repair(raw)):
-            return False
+            return
         end, now = self._sequence + len(text), self._service.clock.now()
         self._service.table.put(StoredChunk(job_id=self._job_id, sequence=end, text=text, written_at=now))
         self._sequence, self._unwritten = end, self._unwritten[len(raw) :]
-        return True
 
 
 def read_chunks(service: Service, job: Job, after: int) -> ChunkPage:

@@ -99,6 +99,8 @@ class Starter:
 
     def _publish(self, job: Job, owner: str, chunks: ChunkWriter, pieces: list[str]) -> Job:
         with tolerated("write chunk", job=job.id):
-            if chunks.flush(pieces) and job.spec.streaming_webhook:
+            chunks.flush(pieces)
+            # Whether or not there was more text, so that an announcement that failed is made at the next look.
+            if chunks.has_written and job.spec.streaming_webhook:
                 return self.apply(job, partial(transitions.announce_streaming, owner=owner))
         return job
