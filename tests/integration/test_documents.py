@@ -272,7 +272,8 @@ def test_the_byte_budget_counts_attached_files(world):
 
 
 def test_text_is_paced_by_its_length_and_a_guess_refuses_nothing(world):
-    world.configure(main={"tokens_per_minute": 10_000})
+    # Otherwise each booking would be settled down to the few tokens that the scripted provider reports.
+    world.configure(main={"tokens_per_minute": 10_000, "counts_max_tokens": True})
 
     pages = world.finish(payload=asking(upload(world, pdf(*["Page"] * 200))))
     after = world.finish(payload=asking(upload(world, b"word " * 4000, "a.txt")))

@@ -13,6 +13,7 @@ from llmjobs.aws.queues import Message, Outgoing
 from llmjobs.aws.records import Key
 from llmjobs.cache import Cache
 from llmjobs.jobs.chunks import KEPT_SECONDS, ChunkWriter, StoredChunk
+from llmjobs.jsontext import dig
 from llmjobs.pacing.ledger import Ledger
 from llmjobs.upkeep.rescue import read_dead_letters
 from llmjobs.upkeep.sweeper import sweep
@@ -270,7 +271,9 @@ def test_a_job_deferred_twenty_times_finishes_and_the_stack_allows_that_loop(wor
 
     assert (job["status"], job["attempts"][0]["calls"], world.aws.messages(layout.DEAD_JOBS)) == ("completed", 20, [])
     functions = template.resources("AWS::Lambda::Function").values()
-    looping = {each["Handler"].split(".")[-2] for each in functions if each.get("RecursiveLoop") == "Allow"}
+    # It is set in the regions that have loop detection.
+    in_those = ((each, dig(each, "RecursiveLoop", "Fn::If")) for each in functions)
+    looping = {each["Handler"].split(".")[-2] for each, choice in in_those if choice and "Allow" in choice}
     assert {"worker", "webhook"} <= looping
 
 

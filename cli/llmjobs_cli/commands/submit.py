@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Argument, Option
 
@@ -11,6 +11,9 @@ from llmjobs_cli.commands.jobs import Stream, Timeout, Wait, follow, show_job
 from llmjobs_cli.commands.options import AsJson, PriorityOption, ReferenceOption, connect
 from llmjobs_cli.errors import CommandError
 from llmjobs_cli.terminal import note, say
+
+if TYPE_CHECKING:
+    from llmjobs.protocols import Endpoint
 
 STDIN = Path("-")
 _FOR_A_DOCUMENT = ", or for a document use --attach"
@@ -53,7 +56,7 @@ def submit(
             model=None if payload else model,
             prompt=None if payload else _prompt(prompt, file),
             attach=attach or (),
-            endpoint=endpoint,
+            endpoint=cast("Endpoint | None", endpoint),
             stream=stream,
             priority=priority,
             reference=reference,
