@@ -8,7 +8,7 @@ import signal
 import sys
 import time
 
-from tests.benchmarks import aws_usage, caps, cold_start, cost, economy, report, speed, trouble, waiting, workflows
+from tests.benchmarks import aws_usage, caps, cold_start, cost, pooling, report, speed, trouble, waiting, workflows
 from tests.benchmarks.systems import Celery, Llmjobs, TunedCelery
 
 SYSTEMS = {"llmjobs": Llmjobs, "celery": Celery, "tuned": TunedCelery}
@@ -17,7 +17,7 @@ PARTS = {
     for part in (
         *(speed.latency, speed.throughput, speed.streams, speed.memory),
         *(cold_start.cold_start, aws_usage.requests, aws_usage.stored, aws_usage.sweeper, cost.cost, caps.caps),
-        *(waiting.ordinary, waiting.waiting_cost, economy.pooling),
+        *(waiting.ordinary, waiting.waiting_cost, pooling.pooling),
         *(trouble.limit_configured, trouble.limit_learned, trouble.limit_guessed),
         *(trouble.tokens_configured, trouble.tokens_learned, trouble.urgent),
         *(workflows.next_step, workflows.map_requests),
