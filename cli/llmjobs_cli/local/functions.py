@@ -70,9 +70,11 @@ def run_background(ready: Ready, log_file: str, refill: bool) -> None:
         threading.Thread(target=source.run, daemon=True).start()
     ready()
     while True:
+        started = time.monotonic()
         with suppress(FunctionFailed):
             sweeper.invoke({"source": "aws.events", "detail-type": "Scheduled Event", "detail": {}})
-        time.sleep(SWEEP_SECONDS)
+        # The emulator reads a whole index partition for each query, so under a large backlog sweeps would take it over.
+        time.sleep(min(60, max(SWEEP_SECONDS, 10 * (time.monotonic() - started))))
 
 
 def _source(queue: layout.QueueSpec, invoke: Callable[[Event], object], capacity: Capacity) -> EventSource:
