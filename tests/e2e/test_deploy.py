@@ -100,7 +100,7 @@ def test_another_api_key_is_made_from_the_stacks_name(account):
 
 def test_the_doctor_finds_that_a_new_stacks_alarms_reach_nobody(account):
     # The emulator's CloudFormation passes over these two settings, which the template's own tests hold.
-    table = account.service.table
+    table = deployment.service_for_stack(STACK).table
     expiry = {"Enabled": True, "AttributeName": layout.TTL_ATTRIBUTE}
     table.client.update_time_to_live(TableName=table.name, TimeToLiveSpecification=expiry)
     backups = {"PointInTimeRecoveryEnabled": True}
