@@ -74,7 +74,8 @@ def run_background(ready: Ready, log_file: str, refill: bool) -> None:
         with suppress(FunctionFailed):
             sweeper.invoke({"source": "aws.events", "detail-type": "Scheduled Event", "detail": {}})
         # The emulator reads a whole index partition for each query, so under a large backlog sweeps would take it over.
-        time.sleep(min(60, max(SWEEP_SECONDS, 10 * (time.monotonic() - started))))
+        took = time.monotonic() - started
+        time.sleep(SWEEP_SECONDS if took < SWEEP_SECONDS / 2 else min(60, 10 * took))
 
 
 def _source(queue: layout.QueueSpec, invoke: Callable[[Event], object], capacity: Capacity) -> EventSource:
