@@ -89,6 +89,25 @@ def refilled_worker(world):
     assert {ended(world, first), ended(world, second)} == {("completed", "An answer.")}
 
 
+def refilled_sender(world):
+    """The webhook function asks for more messages whenever a receiver is slow, which other scenarios meet by chance."""
+    acknowledge, planned, asked = world.receiver.default, world.plan, threading.Event()
+
+    def plan(invocation, site):
+        if (site.function, site.operation) == ("webhook", "ReceiveMessage"):
+            asked.set()
+        return planned(invocation, site)
+
+    def slow(request):
+        world.clock.advance(0.25)
+        asked.wait(5)
+        return acknowledge(request)
+
+    world.plan, world.receiver.default = plan, slow
+    job_id = world.submit(webhook_url=world.hook, idempotency_key="k")
+    assert ended(world, job_id) == ("completed", "An answer.")
+
+
 def cancelled_during_its_call(world):
     def cancel(request):
         world.ask("POST", f"/v1/jobs/{job_id}/cancel")
@@ -167,6 +186,7 @@ def receiver_down_then_gone_then_back(world):
 
 ALL = [
     small_job,
+    refilled_sender,
     refilled_worker,
     cancelled_during_its_call,
     large_bodies_and_retention,
