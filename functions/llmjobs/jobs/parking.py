@@ -37,7 +37,8 @@ def hold_back(service: Service, tenant: Tenant, job: Job) -> bool:
         )
         apply(service, job, end)
         return True
-    was_held = ledger.balance(account).held
+    # A cap that is full and not spent had calls in flight, even if another thread has just noted their end.
+    was_held = reason == COST_CAP or ledger.balance(account).held
     park(service, job, reason, [subject])
     # The last of the calls that it waits for may have ended meanwhile, and found nobody to wake.
     if was_held and ((now := ledger.balance(account, fresh=True)).used < account.limit or not now.held):
