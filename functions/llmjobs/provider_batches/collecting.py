@@ -39,7 +39,8 @@ def collect(service: Service, batch: ProviderBatch) -> None:
     jobs = [job for job in service.table.get_many(Job, keys[:STEP_MEMBERS]) if job.parked_under == cause]
     can_go = pool and _can_go(service, tenant, batch, pool)
     leaving = [job for job in jobs if not (can_go and _may_join(service, tenant, batch, job))]
-    staying = [job for job in jobs if job.id not in {each.id for each in leaving}] if leaving else jobs
+    leaving_ids = {job.id for job in leaving}
+    staying = [job for job in jobs if job.id not in leaving_ids]
     if staying and not batch.lines:
         batch = _with_deadlines(service, tenant, batch, staying[0], len(keys))
     joining = _those_that_fit(batch, staying, pool.most_tokens if pool else None)
