@@ -3,16 +3,17 @@
 Lambda bills the wait for a provider or a receiver, so an invocation shares that wait between many messages.
 """
 
+import threading
 from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from aws_lambda_powertools.utilities.data_classes import SQSEvent, SQSRecord
 
-from llmjobs.aws.queues import Message, Queue, Received, read_message
+from llmjobs.aws.queues import Message, Queue, Received
 from llmjobs.clock import Clock
 from llmjobs.telemetry import log, log_error, tolerated
 
@@ -25,14 +26,35 @@ _AHEAD_SECONDS = 2
 _UNKNOWN_MESSAGE_DELAY = 60
 
 
+Result = TypeVar("Result")
+
+
+class Arrival:
+    """The messages that came in one event, or in one receive."""
+
+    def __init__(self, messages: list[Message]) -> None:
+        self._messages = messages
+        self._results: dict[object, Any] = {}
+        self._lock = threading.Lock()
+
+    def once(self, name: str, work: Callable[[list[Message]], Result]) -> Result:
+        """Lets their handlers share a request. The first that asks makes it, and if that fails, the next."""
+        with self._lock:
+            if name not in self._results:
+                self._results[name] = work(self._messages)
+            result: Result = self._results[name]
+            return result
+
+
 class Ticket:
     """A message in hand. It is deleted when its handler returns, unless the handler gave it back."""
 
-    def __init__(self, queue: Queue, clock: Clock, received: Received) -> None:
+    def __init__(self, queue: Queue, clock: Clock, received: Received, arrival: Arrival) -> None:
         self._queue = queue
         self._clock = clock
         self._visible_at = received.visible_at
         self.received = received
+        self.arrival = arrival
         self.given_back = False
 
     def hide_until(self, moment: float) -> None:
@@ -101,7 +123,8 @@ class Consumer:
         return min(_TICK, max(_FIRST_PAUSE, self._clock.now() - self._began_at))
 
     def _take(self, messages: list[Received]) -> None:
-        self._ahead.extend((Ticket(self._queue, self._clock, each), self._clock.now()) for each in messages)
+        arrival = Arrival([each.message for each in messages if each.message])
+        self._ahead.extend((Ticket(self._queue, self._clock, each, arrival), self._clock.now()) for each in messages)
 
     def _start(self, pool: ThreadPoolExecutor, slots: int) -> None:
         now = self._clock.now()
@@ -112,7 +135,7 @@ class Consumer:
             self._ahead.popleft()[0].give_back(now)
 
     def _handle(self, ticket: Ticket) -> None:
-        message = read_message(ticket.received.body)
+        message = ticket.received.message
         if message is None or message.kind not in self._handlers:
             # A newer deployment may know it. If none does, it ends as a dead letter.
             log("message.unknown", message_id=ticket.received.id)

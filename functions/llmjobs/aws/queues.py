@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -51,6 +52,10 @@ class Received:
     body: str
     receives: int
     visible_at: float
+
+    @cached_property
+    def message(self) -> Message | None:
+        return read_message(self.body)
 
 
 def read_message(body: str) -> Message | None:

@@ -49,6 +49,10 @@ def answer_name(attempt: int) -> str:
     return f"answer-{attempt}"
 
 
+def request_key(job_id: str) -> Key:
+    return Key(job_id, REQUEST)
+
+
 def object_key(job_id: str, name: str) -> str:
     return f"jobs/{job_id}/{name}.json"
 
@@ -89,15 +93,8 @@ def find_body(service: Service, job_id: str, name: str) -> Body | None:
     return service.table.get(Body, Key(job_id, name))
 
 
-def job_with_request(service: Service, job_id: str) -> tuple[Job | None, Body | None]:
-    """In one read."""
-    keys = job_key(job_id), Key(job_id, REQUEST)
-    items = service.table.get_items(keys)
-    return service.table.load(Job, items.get(keys[0])), service.table.load(Body, items.get(keys[1]))
-
-
 def request_rows(service: Service, job_ids: list[str]) -> dict[str, Body]:
-    return {row.job_id: row for row in service.table.get_many(Body, [Key(job_id, REQUEST) for job_id in job_ids])}
+    return {row.job_id: row for row in service.table.get_many(Body, [request_key(job_id) for job_id in job_ids])}
 
 
 def content_of(service: Service, body: Body | None) -> bytes | None:

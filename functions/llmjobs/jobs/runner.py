@@ -5,23 +5,24 @@ from functools import partial
 from llmjobs.aws.consumer import Ticket
 from llmjobs.aws.increments import NoRoom
 from llmjobs.aws.queues import Message
+from llmjobs.aws.records import Item, Key
 from llmjobs.config import Target
 from llmjobs.ids import new_token
 from llmjobs.jobs import spending, transitions
 from llmjobs.jobs.attempt import run_attempt, too_many_tokens
-from llmjobs.jobs.bodies import Body, job_with_request
+from llmjobs.jobs.bodies import Body, request_key
 from llmjobs.jobs.byte_budget import ByteBudget, request_weight
 from llmjobs.jobs.choosing import call_by_way, choose, join_pool
 from llmjobs.jobs.conclude import Concluder
 from llmjobs.jobs.document_load import read_documents
-from llmjobs.jobs.model import LEASE_MARGIN, Job
+from llmjobs.jobs.model import LEASE_MARGIN, Job, job_key
 from llmjobs.jobs.parking import hold_back
 from llmjobs.jobs.phases import Ready
 from llmjobs.jobs.pools import GATHER_SECONDS
 from llmjobs.jobs.recovery import recover
 from llmjobs.jobs.runs import Reservation
 from llmjobs.jobs.screening import screen
-from llmjobs.jobs.store import apply, load_job, record_outcome
+from llmjobs.jobs.store import apply, record_outcome
 from llmjobs.jobs.waking import pass_room_on
 from llmjobs.jobs.ways import PROVIDER_BATCH
 from llmjobs.pacing.admission import Admission, CallRequest, Permit, Wait, configured_limits, patience
@@ -32,9 +33,10 @@ _RESERVING_TRIES = 4
 
 
 def run_job(service: Service, return_by: float, message: Message, ticket: Ticket) -> None:
-    job_id, seq, clock, memory = message.key.partition, message.seq, service.clock, service.shared(ByteBudget)
-    # A job that has had to wait may well have to again, and then its request would be read for nothing.
-    job, request = (load_job(service, job_id), None) if seq else job_with_request(service, job_id)
+    seq, clock, memory = message.seq, service.clock, service.shared(ByteBudget)
+    rows = ticket.arrival.once(Job.kind, partial(_read_rows, service))
+    job = service.table.load(Job, rows.get(job_key(message.key.partition)))
+    request = service.table.load(Body, rows.get(request_key(message.key.partition)))
     if job is None or job.status.is_final or job.seq != seq:
         return
     if job.is_held(clock.now()):
@@ -62,6 +64,14 @@ def run_job(service: Service, return_by: float, message: Message, ticket: Ticket
             _wait_for_room(service, job)
         elif wait := _try_to_call(service, job, request, ticket):
             apply(service, job, partial(transitions.defer, seq=seq, wait=wait))
+
+
+def _read_rows(service: Service, messages: list[Message]) -> dict[Key, Item]:
+    """Like any read, it may be out of date by the time it is used. Each write that follows from it is conditional."""
+    jobs = [(each.key.partition, each.seq) for each in messages if each.kind == Job.kind]
+    # A job that has had to wait may well have to again, and then its request would be read for nothing.
+    requests = [request_key(job_id) for job_id, seq in jobs if not seq]
+    return service.table.get_items([*(job_key(job_id) for job_id, _ in jobs), *requests])
 
 
 def _wait_for_room(service: Service, job: Job) -> Job:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from llmjobs.aws import layout
-from llmjobs.aws.queues import Message, read_message
+from llmjobs.aws.queues import Message
 from llmjobs.ids import new_id
 from llmjobs.service import Service
 from llmjobs.shapes import DeadLetterAction
@@ -21,7 +21,7 @@ def read_dead_letters(service: Service, stop_at: float) -> None:
         while (now := service.clock.now()) < stop_at and (some := queue.receive(10, now=now, hide_seconds=50)):
             for received in some:
                 with tolerated("read dead letter"):
-                    action, body = _deal_with(service, read_message(received.body)), received.body[:2000]
+                    action, body = _deal_with(service, received.message), received.body[:2000]
                     letter = DeadLetter(
                         id=new_id("dl", now), queue=source.name, body=body, action=action, created_at=now
                     )
