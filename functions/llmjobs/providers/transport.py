@@ -95,7 +95,9 @@ class Transport:
 
 def _connect(provider: Provider, key: str | None) -> openai.AsyncOpenAI:
     pool = httpx2.AsyncHTTPTransport(
-        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=50), socket_options=_KEEP_ALIVE
+        verify=event_loop.tls_context(),
+        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=50),
+        socket_options=_KEEP_ALIVE,
     )
     http = httpx2.AsyncClient(transport=pool, follow_redirects=False, event_hooks={"response": [_leave_unread]})
     # The caller holds the deadline: a time-out for each read would let a dripping reply go on for ever.

@@ -30,7 +30,7 @@ class Sender:
         self._service = service
         # Pooled by address, a connection verified for one name could be reused for another; so none is kept.
         self.transport: httpx2.AsyncBaseTransport = httpx2.AsyncHTTPTransport(
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0)
+            verify=event_loop.tls_context(), limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0)
         )
 
     def send(self, url: str, event_id: str, body: bytes, secrets: Sequence[str]) -> Try:
