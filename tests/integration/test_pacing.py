@@ -1,6 +1,7 @@
 """One message to an invocation, so that the moved clock follows one call at a time."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor, as_completed, wait
 from functools import partial
 from itertools import cycle, pairwise
 from types import SimpleNamespace
@@ -198,7 +199,7 @@ def test_a_cold_worker_opens_a_burst_slowly_until_it_has_an_answer(monkeypatch):
 
     def room():
         permits = []
-        while start.has_room() and len(permits) < 50:
+        while start.room() > 0 and len(permits) < 50:
             permits.append(Permit(TARGET, 0, 0))
             start.wait_for_turn(permits[-1])
         return permits
@@ -207,9 +208,28 @@ def test_a_cold_worker_opens_a_burst_slowly_until_it_has_an_answer(monkeypatch):
     for refused in first[:3]:
         start.replied(refused)
     clock.monotonic = lambda: 1
-    assert (len(first), len(room())) == (4, 5)
+    assert (len(first), len(room())) == (4, 7)
     start.answered()
     assert len(room()) == 50
+
+
+def test_the_calls_that_a_slow_start_holds_back_go_in_the_order_in_which_they_came(monkeypatch):
+    monkeypatch.setattr(slow_start, "time", SimpleNamespace(monotonic=lambda: 0))
+    start, permits = slow_start.SlowStart(), [Permit(TARGET, 0, 0) for _ in range(12)]
+    for permit in permits[:4]:
+        start.wait_for_turn(permit)
+    with ThreadPoolExecutor(8) as pool:
+        held = {}
+        for permit in permits[4:]:
+            held[pool.submit(start.wait_for_turn, permit)] = permit
+            while permit not in start._waiting:
+                wait(held, 0.001)
+        order, ended = [], as_completed(held, 30)
+        for refused in permits[:8]:
+            start.ended(refused)
+            order.append(held[next(ended)])
+
+    assert order == permits[4:]
 
 
 @pytest.mark.parametrize("scope", ["provider", "model", "tenant"])

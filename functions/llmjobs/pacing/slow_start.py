@@ -11,7 +11,7 @@ import time
 from llmjobs.pacing.calls import Permit
 
 _FIRST_CALLS = 4
-_MORE_FOR_EACH_TAKEN = 4
+_MORE_FOR_EACH_TAKEN = 6
 _TAKEN_AFTER_SECONDS = 0.5
 _TRUSTED_SECONDS = 60
 # The wait comes out of the job's lease.
@@ -25,13 +25,17 @@ class SlowStart:
         self._changed = threading.Condition()
         # When each open call started. One that has its reply may be a refusal that is not yet reported.
         self._started: dict[Permit, float] = {}
+        self._waiting: list[Permit] = []
         self._answered_at = -math.inf
 
     def wait_for_turn(self, permit: Permit) -> None:
+        """First come, first served."""
         give_up_at = time.monotonic() + _LONGEST_WAIT
         with self._changed:
-            while not self.has_room() and time.monotonic() < give_up_at:
+            self._waiting.append(permit)
+            while self._waiting.index(permit) >= self.room() and time.monotonic() < give_up_at:
                 self._changed.wait(self._seconds_until_one_is_taken())
+            self._waiting.remove(permit)
             self._started[permit] = time.monotonic()
 
     def _seconds_until_one_is_taken(self) -> float:
@@ -51,11 +55,12 @@ class SlowStart:
     def ended(self, permit: Permit) -> None:
         with self._changed:
             self._started.pop(permit, None)
-            self._changed.notify()
+            self._changed.notify_all()
 
-    def has_room(self) -> bool:
+    def room(self) -> float:
+        """How many more calls may start now."""
         now = time.monotonic()
         if now < self._answered_at + _TRUSTED_SECONDS:
-            return True
+            return math.inf
         taken = sum(started < now - _TAKEN_AFTER_SECONDS for started in self._started.values())
-        return len(self._started) - taken < _FIRST_CALLS + _MORE_FOR_EACH_TAKEN * taken
+        return _FIRST_CALLS + _MORE_FOR_EACH_TAKEN * taken - (len(self._started) - taken)
