@@ -17,6 +17,13 @@ from tests.support import aws
 from tests.support.servers import chat
 
 
+def consume(world, handle, refill, *, waiting, in_event):
+    queue = world.service().queue(layout.JOBS)
+    queue.send_all([Outgoing(Message(kind="k", key=Key("a", "b"), seq=seq), "lane") for seq in range(waiting)])
+    consumer = Consumer(queue, world.clock, {"k": handle}, refill)
+    return consumer.run({"Records": world.receive(layout.JOBS, in_event)}, layout.JOBS.visibility_seconds)
+
+
 class Invocation:
     """Starts with one of the waiting messages. Its handlers block until it has had 20 ticks with `expected` running."""
 
@@ -25,10 +32,7 @@ class Invocation:
         self._world, self._expected = world, expected
         self._running, self._ticks, self._released = set(), 0, threading.Event()
         self._wait, world.clock.wait = world.clock.wait, self._tick
-        queue = world.service().queue(layout.JOBS)
-        queue.send_all([Outgoing(Message(kind="k", key=Key("a", "b"), seq=seq), "lane") for seq in range(waiting)])
-        consumer = Consumer(queue, world.clock, {"k": self._handle}, refill)
-        self.reply = consumer.run({"Records": world.receive(layout.JOBS, 1)}, layout.JOBS.visibility_seconds)
+        self.reply = consume(world, self._handle, refill, waiting=waiting, in_event=1)
 
     def _handle(self, message, ticket):
         self._running.add(message.seq)
@@ -65,10 +69,7 @@ class Backlog:
         self.started, self.peak, self.hidden = [], 0, []
         self._world, self._ticks_left, self._running = world, round(seconds / 0.1), set()
         self._released, self._wait, world.clock.wait = threading.Event(), world.clock.wait, self._tick
-        queue = world.service().queue(layout.JOBS)
-        queue.send_all([Outgoing(Message(kind="k", key=Key("a", "b"), seq=seq), "lane") for seq in range(60)])
-        consumer = Consumer(queue, world.clock, {"k": self._handle}, refill())
-        consumer.run({"Records": world.receive(layout.JOBS, 10)}, layout.JOBS.visibility_seconds)
+        consume(world, self._handle, refill(), waiting=60, in_event=10)
 
     def _handle(self, message, ticket):
         self.started.append(message.seq)
@@ -97,6 +98,39 @@ def test_quick_work_on_a_backlog_is_received_ahead_and_given_back_if_no_slot_com
     assert (backlog.peak, len(set(backlog.started))) == (12, len(backlog.started))
     assert 0 < max(backlog.hidden) <= 10
     assert backlog.hidden[-1] == 0
+
+
+def reads_of_requests(world):
+    return [call for call in world.aws.calls if "Get" in call.operation and b'"request"' in call.request.body]
+
+
+def test_jobs_that_arrive_together_are_read_together_and_each_gets_its_own_request(world):
+    clients = [world.member("acme"), world.member("globex")]
+    jobs = {world.submit(f"Question {number}.", client=clients[number % 2]): number for number in range(10)}
+    world.provider.default = lambda request: chat(request.json["messages"][0]["content"])
+
+    world.deliver(layout.JOBS)
+
+    assert {job_id: world.get(job_id)["output_text"] for job_id in jobs} == {
+        job_id: f"Question {number}." for job_id, number in jobs.items()
+    }
+    assert len(reads_of_requests(world)) == 1
+
+
+def test_a_shared_read_that_fails_costs_only_the_message_whose_handler_made_it(world):
+    failures, results = [RuntimeError()], []
+
+    def read(messages):
+        if failures:
+            raise failures.pop()
+        return len(messages)
+
+    def handle(message, ticket):
+        results.append(ticket.arrival.once("read", read))
+
+    reply = consume(world, handle, None, waiting=3, in_event=3)
+
+    assert (results, len(reply["batchItemFailures"])) == ([3, 3], 1)
 
 
 def test_it_deletes_what_it_finished_and_reports_only_its_own_events_failures(world):

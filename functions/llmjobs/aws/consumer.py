@@ -18,7 +18,7 @@ from llmjobs.clock import Clock
 from llmjobs.telemetry import log, log_error, tolerated
 
 _TICK = 0.2
-_FIRST_PAUSE = 0.05
+_SHORTEST_PAUSE = 0.02
 # The most messages that SQS hands over, or deletes, in one request.
 _BATCH = 10
 # A message that was received ahead goes back to the queue if no slot has come free by then.
@@ -94,8 +94,8 @@ class Consumer:
         self._latest_ends: deque[float] = deque(maxlen=_BATCH)
         self._has_backlog = False
         self._receiving: Future[list[Received]] | None = None
-        self._began_at = clock.now()
-        self._next_receive = self._began_at + _FIRST_PAUSE
+        self._arrived_at = clock.now()
+        self._next_receive = self._arrived_at + _SHORTEST_PAUSE
         self._finished: list[Received] = []
         self._delete_by = 0.0
         self._given_back: set[str] = set()
@@ -109,7 +109,7 @@ class Consumer:
             self._start(pool, slots)
             while self._running or self._receiving:
                 self._receive_if_free(pool)
-                self._clock.wait([*self._running, *([self._receiving] if self._receiving else [])], self._pause())
+                self._wait()
                 self._collect()
                 self._start(pool, slots)
                 if len(self._finished) >= _BATCH or self._clock.now() >= self._delete_by:
@@ -118,12 +118,19 @@ class Consumer:
         # Only this event's own ids: an unknown one would fail the whole batch.
         return {"batchItemFailures": [{"itemIdentifier": each.id} for each in first if each.id in self._given_back]}
 
+    def _wait(self) -> None:
+        if self._receiving:
+            self._clock.wait([*self._running, self._receiving], _TICK)
+        else:
+            self._clock.wait(list(self._running), self._pause())
+
     def _pause(self) -> float:
-        """Short at first, since the message that starts an invocation is often the first of a burst."""
-        return min(_TICK, max(_FIRST_PAUSE, self._clock.now() - self._began_at))
+        """Short after a message has come, since it is often part of a burst."""
+        return min(_TICK, max(_SHORTEST_PAUSE, self._clock.now() - self._arrived_at))
 
     def _take(self, messages: list[Received]) -> None:
         arrival = Arrival([each.message for each in messages if each.message])
+        self._arrived_at = self._clock.now() if messages else self._arrived_at
         self._ahead.extend((Ticket(self._queue, self._clock, each, arrival), self._clock.now()) for each in messages)
 
     def _start(self, pool: ThreadPoolExecutor, slots: int) -> None:
