@@ -17,12 +17,13 @@ def dump(value: Any) -> bytes:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode()
 
 
-def load_request(stored: bytes) -> Any:
+def load_request(stored: bytes | str) -> Any:
     """For what `parse_strict` has passed. `json` would first copy it all, at four bytes a character given one emoji."""
     return from_json(stored, cache_strings=False)
 
 
 def dump_request(payload: Any) -> bytes:
+    """As lean as `load_request`. Unlike `dump`, it would let NaN through, and gives up on deep nesting."""
     return to_json(payload)
 
 

@@ -162,7 +162,7 @@ class LlmJobs(Construct):
             "long_worker", memory_mb=config.workers.memory_mb, timeout_seconds=layout.WORKER_TIMEOUT
         )
         self.long_worker.lengthen(layout.LONG_WORKER_TIMEOUT, regions.commercial)
-        self.webhook = handler("webhook", memory_mb=512, timeout_seconds=layout.WEBHOOK_TIMEOUT)
+        self.webhook = handler("webhook", memory_mb=layout.WEBHOOK_MEMORY_MB, timeout_seconds=layout.WEBHOOK_TIMEOUT)
         self.sweeper = handler(
             "sweeper", memory_mb=config.stack.sweeper_memory_mb, timeout_seconds=layout.SWEEPER_TIMEOUT
         )

@@ -21,8 +21,7 @@ def requests(_):
     for has_webhook, goal in ((False, 6.5), (True, 13)):
         [counts] = in_own_processes(_run_jobs, [has_webhook])
         made, totals = requests_in(counts), by_name(counts)
-        at_most("with a webhook" if has_webhook else "without a webhook", round(made.total() / _JOBS, 1), goal)
-        show("  in all", f"{made.total() / _JOBS:.2f}")
+        at_most("with a webhook" if has_webhook else "without a webhook", made.total() / _JOBS, goal)
         for name, count in made.most_common():
             show(f"  {name}", f"{count / _JOBS:.2f}")
         units = (f"{totals[name] / _JOBS:.1f} {name}" for name in (WRITE_UNITS, INDEX_UNITS, READ_UNITS))

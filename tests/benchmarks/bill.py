@@ -1,17 +1,13 @@
 """A month's whole bill for three users, provider and AWS together. All of it is modelled."""
 
-import json
 import time
 from functools import partial
 from typing import NamedTuple
 
 from llmjobs.aws import layout
-from llmjobs.batches.store import load_batch
 from llmjobs.config import Provider, Workers
 from llmjobs.costs.prices import LIVE, PROVIDER_BATCH, cost_of
-from llmjobs.files.actions import create_file
-from llmjobs.files.schemas import FileDetails
-from llmjobs.protocols import CHAT
+from llmjobs.tokens import BYTES_PER_TOKEN
 from tests.benchmarks.aws_usage import MB_PER_CORE, cpu_to_count_a_job
 from tests.benchmarks.cost import MONTH, REQUEST_SECONDS, STANDING, bill_for, dollars_for, requests_of, steady_minute
 from tests.benchmarks.metered import Metered, in_own_processes, side_by_side
@@ -23,7 +19,7 @@ OPENAI = Provider(base_url="https://api.openai.com/v1")
 # The peer on one t4g.medium, which has the benchmark's two cores, with a public address and 20 GB of disk.
 SERVER = (0.0336 + 0.005) * MONTH / 3600 + 20 * 0.08
 _CONTRACTS, _LINES, _LINES_RUN = 40, 50_000, 2000
-_BYTES_PER_TOKEN, _SIMULATED_WORDS_PER_TOKEN = 4, 0.6
+_SIMULATED_WORDS_PER_TOKEN = 0.6
 
 
 class Call(NamedTuple):
@@ -36,7 +32,7 @@ class Call(NamedTuple):
         return cost_of(units, OPENAI, self.model, way).nanos / 1e9
 
     def payload(self, number):
-        return question(number, size=self.input_tokens * _BYTES_PER_TOKEN)
+        return question(number, size=self.input_tokens * BYTES_PER_TOKEN)
 
     @property
     def words(self):
@@ -92,14 +88,11 @@ def _night():
     with Metered(batch_api=True) as stack:
         stack.provider.script(words=SHORT.words)
         stack.serve("worker", layout.JOBS, 2)
-        lines = (json.dumps({"custom_id": str(number), "body": SHORT.payload(number)}) for number in range(_LINES_RUN))
-        details, service = FileDetails(filename="input.jsonl", purpose="batch"), stack.service()
-        file = create_file(stack.service("api"), "default", details, "\n".join(lines).encode(), None)
         started = time.process_time()
-        made = stack.request("POST", "/v1/batches", {"input_file_id": file.id, "endpoint": CHAT, "priority": "economy"})
-        assert wait_until(lambda: not load_batch(service, made["id"]).is_open, 600, every=1)
+        load = stack.start_batch(map(SHORT.payload, range(_LINES_RUN)), priority="economy")
+        assert wait_until(lambda: not load().is_open, 600, every=1)
         cpu_seconds = time.process_time() - started
-        batch = stack.request("GET", f"/v1/batches/{made['id']}")
+        batch = stack.request("GET", f"/v1/batches/{load().id}")
         assert batch["request_counts"]["completed"] == _LINES_RUN
         assert batch["usage"]["saved_usd"] > 0.99 * batch["usage"]["cost_usd"]
         stack.sweep()

@@ -29,7 +29,6 @@ CALL_SECONDS = 20
 _WARM_UP_SECONDS = 30
 # One process cannot carry much more. From here on the ceiling grows in step with the rate, so a job costs the same.
 _FASTEST_RUN = 10
-_WEBHOOK_MEMORY_MB = 512
 _GB = 1024**3
 MONTH = 30 * limits.DAY
 
@@ -156,7 +155,7 @@ def dollars_for(counts, jobs, sweeper_cpu):
     dollars = {
         "worker": counts["worker", "seconds"] * Workers().memory_mb / 1024 * GB_SECOND
         + counts["worker", "invocations"] * INVOCATION,
-        "webhook": counts["webhook", "seconds"] * _WEBHOOK_MEMORY_MB / 1024 * GB_SECOND
+        "webhook": counts["webhook", "seconds"] * layout.WEBHOOK_MEMORY_MB / 1024 * GB_SECOND
         + counts["webhook", "invocations"] * INVOCATION,
         "gateway and api": gateway_requests * (GATEWAY_REQUEST + INVOCATION) + api_gb_seconds * GB_SECOND,
         "sweeper": sweeper_seconds * Stack().sweeper_memory_mb / 1024 * GB_SECOND + INVOCATION,

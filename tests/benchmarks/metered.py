@@ -26,8 +26,12 @@ from botocore.exceptions import BotoCoreError
 
 from llmjobs import telemetry
 from llmjobs.aws import layout
+from llmjobs.batches.store import load_batch
 from llmjobs.config import Config
+from llmjobs.files.actions import create_file
+from llmjobs.files.schemas import FileDetails
 from llmjobs.handlers import api, sweeper, webhook, worker
+from llmjobs.protocols import CHAT
 from llmjobs.protocols.registry import FORMATS
 from llmjobs.service import Service
 from llmjobs_cli.local import environment, loopback
@@ -105,6 +109,14 @@ class Metered:
 
     def request(self, method, path, body=None, query=""):
         return self._respond(api_event(method, path, body, query)).json()
+
+    def start_batch(self, payloads, **fields):
+        """Returns a function that reads the batch's row, uncounted."""
+        lines = (json.dumps({"custom_id": str(number), "body": each}) for number, each in enumerate(payloads))
+        details = FileDetails(filename="input.jsonl", purpose="batch")
+        file = create_file(self.service("api"), "default", details, "\n".join(lines).encode(), None)
+        batch = self.request("POST", "/v1/batches", {"input_file_id": file.id, "endpoint": CHAT} | fields)
+        return partial(load_batch, self.service(), batch["id"])
 
     def http(self):
         """For a client library."""

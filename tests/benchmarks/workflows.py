@@ -1,17 +1,12 @@
 """How soon a workflow's next step starts, and what a map asks of AWS beside a batch."""
 
-import json
 import statistics
 import time
 from functools import partial
 from itertools import pairwise
 
 from llmjobs.aws import layout
-from llmjobs.batches.store import load_batch
-from llmjobs.files.actions import create_file
-from llmjobs.files.schemas import FileDetails
 from llmjobs.jobs.model import Job
-from llmjobs.protocols import CHAT
 from llmjobs.workflows.store import load_workflow
 from tests.benchmarks.meter import requests_in
 from tests.benchmarks.metered import Metered, in_own_processes
@@ -79,11 +74,7 @@ def _run_many(items, kind):
 
 
 def _start_batch(stack, items):
-    lines = (json.dumps({"custom_id": str(number), "body": question(number)}) for number in range(items))
-    details, service = FileDetails(filename="input.jsonl", purpose="batch"), stack.service()
-    file = create_file(service, "default", details, "\n".join(lines).encode(), None)
-    batch = stack.request("POST", "/v1/batches", {"input_file_id": file.id, "endpoint": CHAT})
-    return partial(load_batch, service, batch["id"])
+    return stack.start_batch(map(question, range(items)))
 
 
 def _start_map(stack, items):

@@ -1,6 +1,5 @@
 """What a client can do to a job."""
 
-import json
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -18,6 +17,7 @@ from llmjobs.jobs.permissions import check_models
 from llmjobs.jobs.schemas import JobRequest, Status
 from llmjobs.jobs.staging import note_staging
 from llmjobs.jobs.store import apply, load_job
+from llmjobs.jsontext import load_request
 from llmjobs.service import Service
 from llmjobs.stepper import send_steps
 from llmjobs.telemetry import log, tolerated
@@ -125,7 +125,7 @@ def retry(service: Service, job: Job) -> Job:
     payload = bodies.read_request(service, job.id)
     if payload is None:
         raise NotFound(f"The request of job {job.id} is no longer kept. Submit it again.", param="job_id")
-    check_models(settings_of(service, job.tenant), job.spec.models, json.loads(payload))
+    check_models(settings_of(service, job.tenant), job.spec.models, load_request(payload))
     # Written again, since the new run's result will be kept for longer than the old request would be.
     request = bodies.stage_request(service, again, payload)
     also = [request, *pointers(again, again.spec.reference, again.keep_until)]

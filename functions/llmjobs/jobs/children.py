@@ -5,7 +5,6 @@ of thousands, for hours. They are kept as bits, by stretch, and two of each stre
 reading the rest.
 """
 
-import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
@@ -15,6 +14,7 @@ from llmjobs.jobs.model import Job
 from llmjobs.jobs.phases import Parked, Remote
 from llmjobs.jobs.pools import POOLING, open_pool
 from llmjobs.jobs.ways import PROVIDER_BATCH, choose_way
+from llmjobs.jsontext import load_request
 from llmjobs.service import Service
 
 # By the index of a stretch, a hexadecimal number with a bit for each of its jobs.
@@ -99,7 +99,8 @@ def pooled_if_economy(service: Service, job: Job, payload: bytes) -> Job:
     target, now = next(iter(job.targets(service.config)), None), service.clock.now()
     if target is None:
         return job
-    if choose_way(job, target, service.config.providers[target.provider], json.loads(payload), now) != PROVIDER_BATCH:
+    provider = service.config.providers[target.provider]
+    if choose_way(job, target, provider, load_request(payload), now) != PROVIDER_BATCH:
         return job
     pool = open_pool(service, job, target)
     if pool.unsupported_until > now:

@@ -33,7 +33,7 @@ def with_earlier_turns(
     answer = bodies.read_answer(service, job.id, job.answer) if job.answer and has_answer else None
     if request is None or answer is None:
         raise InvalidField(_PARAM, f"names a response that is {status_of(job)}, and has no answer to go on from")
-    whole, copied = continued(payload, json.loads(request), json.loads(answer))
+    whole, copied = continued(payload, jsontext.load_request(request), json.loads(answer))
     if len(jsontext.dump(whole)) > limits.CONVERSATION_BYTES:
         raise InvalidField(_PARAM, f"leads to a conversation of more than {limits.CONVERSATION_BYTES:,} bytes")
     return whole, copied

@@ -46,8 +46,12 @@ class Pool(Scheduled):
     unsupported_until: float = 0
 
     @property
+    def target(self) -> Target:
+        return Target(provider=self.provider, model=self.model)
+
+    @property
     def key(self) -> Key:
-        return pool_key(self.tenant, Target(provider=self.provider, model=self.model), self.endpoint)
+        return pool_key(self.tenant, self.target, self.endpoint)
 
     @property
     def format(self) -> int:

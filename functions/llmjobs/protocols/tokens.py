@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-_BYTES_PER_TOKEN = 4
+from llmjobs.tokens import BYTES_PER_TOKEN
+
 _TOKENS_PER_ATTACHMENT = 1000
 _ATTACHMENT = re.compile(r"data:[\w.+/-]+;base64,|[A-Za-z0-9+/]{1000}")
 _UNSPACED = "\u0e00-\u0eff\u3040-\u9fff"
@@ -26,7 +27,7 @@ class TokenEstimate:
 
 def estimate_tokens(payload: dict[str, Any]) -> TokenEstimate:
     """Many providers charge a call against the token limit when it starts: its prompt, and the most it may answer."""
-    prompt = _prompt_bytes(payload) // _BYTES_PER_TOKEN + 1
+    prompt = _prompt_bytes(payload) // BYTES_PER_TOKEN + 1
     return TokenEstimate(likely=prompt + answer_cap(payload), least=min(prompt, least_tokens(_texts(payload))))
 
 
@@ -42,10 +43,10 @@ def least_tokens(texts: Iterable[str]) -> int:
 
 def _prompt_bytes(value: Any) -> int:
     if isinstance(value, str):
-        return _TOKENS_PER_ATTACHMENT * _BYTES_PER_TOKEN if _ATTACHMENT.match(value) else len(value.encode())
+        return _TOKENS_PER_ATTACHMENT * BYTES_PER_TOKEN if _ATTACHMENT.match(value) else len(value.encode())
     if isinstance(value, dict | list):
         return sum(map(_prompt_bytes, value.values() if isinstance(value, dict) else value))
-    return _BYTES_PER_TOKEN
+    return BYTES_PER_TOKEN
 
 
 def _texts(value: Any) -> Iterator[str]:

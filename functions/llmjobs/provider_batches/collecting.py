@@ -9,7 +9,6 @@ from llmjobs.aws.increments import NoRoom
 from llmjobs.aws.indexes import parked_keys
 from llmjobs.aws.records import Key
 from llmjobs.aws.table import Stale
-from llmjobs.config import Target
 from llmjobs.costs.budgets import reason_to_hold
 from llmjobs.jobs import spending, transitions
 from llmjobs.jobs.model import Job
@@ -70,8 +69,8 @@ def waits_for_budget(service: Service, pool: Pool, first: Key) -> bool:
     tenant = settings_of(service, pool.tenant)
     if tenant.monthly_budget_usd is None or pool.provider not in service.config.providers:
         return False
-    job, target = service.table.get(Job, first), Target(provider=pool.provider, model=pool.model)
-    return job is not None and not spending.how_many_to_batch(service, tenant, [job], target)
+    job = service.table.get(Job, first)
+    return job is not None and not spending.how_many_to_batch(service, tenant, [job], pool.target)
 
 
 def send_back_the_hurried(service: Service, pool: Pool) -> int:

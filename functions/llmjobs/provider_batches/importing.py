@@ -3,7 +3,6 @@
 Members are settled by their line's id, never by the batch's counts or state.
 """
 
-import json
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -13,6 +12,7 @@ from llmjobs import limits
 from llmjobs.jobs import bodies
 from llmjobs.jobs.conclude import Concluder
 from llmjobs.jobs.model import Job
+from llmjobs.jsontext import load_request
 from llmjobs.protocols.remote.refusals import RemoteError, Trouble
 from llmjobs.provider_batches.model import Member, ProviderBatch, Stage
 from llmjobs.provider_batches.polling import wait_for_provider
@@ -77,7 +77,7 @@ def _conclude_all(service: Service, replies: list[tuple[Member, Reply]], stop_at
         if service.clock.now() >= stop_at:
             return False
         text = row.text if (row := requests.get(job.id)) else None
-        must_check = text is None or job.has_documents or needs_check(job.spec.endpoint, json.loads(text))
+        must_check = text is None or job.has_documents or needs_check(job.spec.endpoint, load_request(text))
         concluder.conclude(job, attempt, reply, request=text.encode() if text else None, needs_check=must_check)
         return True
 

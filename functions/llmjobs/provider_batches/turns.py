@@ -43,7 +43,7 @@ def note_no_room(service: Service, batch: ProviderBatch) -> None:
 
 def gives_way(service: Service, pool: Pool) -> bool:
     """Whether the next room in the queue belongs to a tenant that has fewer lines there."""
-    target, name = Target(provider=pool.provider, model=pool.model), digest(pool.tenant)[:16]
+    target, name = pool.target, digest(pool.tenant)[:16]
     waiting = [each for each in service.table.query(Crowded, _queue_of(target), "tenant#") if each.tenant_hash != name]
     return bool(waiting) and _queued_lines(service, pool.tenant, target) > min(each.lines for each in waiting)
 

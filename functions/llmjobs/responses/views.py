@@ -7,6 +7,7 @@ from llmjobs.jobs import bodies
 from llmjobs.jobs.as_response import response_id_of, status_of
 from llmjobs.jobs.model import Job
 from llmjobs.jobs.views import public_error
+from llmjobs.jsontext import load_request
 from llmjobs.outcome import RATE_LIMITED, Outcome, Verdict
 from llmjobs.protocols.openai.response_object import filled_in, incomplete_details, repeats_its_settings
 from llmjobs.responses.schemas import ResponseView
@@ -18,7 +19,7 @@ from llmjobs.tally import Tally
 def load_response(service: Service, job: Job) -> ResponseView:
     has_output = status_of(job) in ("completed", "incomplete")
     answer = json.loads((job.answer and has_output and bodies.read_answer(service, job.id, job.answer)) or "{}")
-    request = {} if repeats_its_settings(answer) else json.loads(bodies.read_request(service, job.id) or "{}")
+    request = {} if repeats_its_settings(answer) else load_request(bodies.read_request(service, job.id) or "{}")
     return response_view(job, request, answer)
 
 

@@ -1,7 +1,7 @@
 """From the steps as they were sent to steps that can run, in order; or to the reason why they cannot."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -72,7 +72,7 @@ def in_order(requests: Mapping[str, StepRequest], *, check_answers: bool = True)
         if not _NAME.fullmatch(name):
             rule = "A name has up to 64 letters, digits and underscores, and does not begin with a digit"
             raise InvalidField("steps", f"{name[:70]!r} cannot name a step. {rule}")
-    graph = _Graph(requests, shape_of_answer if check_answers else lambda request: None)
+    graph = _Graph(requests, check_answers)
     for name in requests:
         graph.shape_of(name)
     return graph.steps
@@ -88,8 +88,8 @@ def calls_ahead(steps: Mapping[str, Step]) -> dict[str, int]:
 
 
 class _Graph:
-    def __init__(self, requests: Mapping[str, StepRequest], answer_of: Callable[[StepRequest], Shape]) -> None:
-        self._answer_of = answer_of
+    def __init__(self, requests: Mapping[str, StepRequest], check_answers: bool) -> None:
+        self._check_answers = check_answers
         self._requests = requests
         self._reading: list[str] = []
         self.steps: dict[str, Step] = {}
@@ -125,7 +125,7 @@ class _Graph:
         for slot in step.template.slots:
             with blaming(name, slot.param):
                 self._read(step, slot.expression, {"item": item, "index": None} if request.type == "map" else {})
-        answer = self._answer_of(request)
+        answer = shape_of_answer(request) if self._check_answers else None
         shapes = {"call": names.call_shape(answer), "split": names.SPLIT, "map": names.map_shape(item, answer)}
         step.shape = shapes[request.type]
         return step

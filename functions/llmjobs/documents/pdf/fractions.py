@@ -9,10 +9,11 @@ _REACH_POINTS = 30
 
 
 def may_show_fraction(spans: list[Span], rules: ByHeight[Box]) -> bool:
-    by_baseline, bars = ByHeight[Span](), set[Box]()
+    if not (bars := {bar for span in spans for bar in rules.between(span.baseline - span.size, span.baseline)}):
+        return False
+    by_baseline = ByHeight[Span]()
     for span in spans:
         by_baseline.add(span.box._replace(bottom=span.baseline, top=span.baseline), span)
-        bars.update(rules.between(span.baseline - span.size, span.baseline))
     return any(_is_bar(bar, by_baseline) for bar in bars)
 
 
