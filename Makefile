@@ -3,6 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 CDK := node_modules/.package-lock.json
 EXTRAS := local,deploy,test
+# Many containers set this. uv installs no bytecode, so each process would compile every library that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo bench test test-long soak test-iam lint deploy requirements node
 
