@@ -337,16 +337,17 @@ def test_erasing_a_tenant_waits_until_our_files_at_the_provider_are_deleted(worl
     assert (world.api.get(erasure).json()["status"], simulator.held) == ("completed", [])
 
 
-def test_a_line_takes_fewer_aws_requests_than_it_would_live(world):
-    def requests(priority):
+def test_each_further_line_takes_fewer_aws_requests_than_it_would_live(world):
+    def requests(priority, count):
         world.aws.calls.clear()
-        assert batches.finish(lines(100), extra_body={"priority": priority}).request_counts.completed == 100
+        assert batches.finish(lines(count), extra_body={"priority": priority}).request_counts.completed == count
         return len(world.aws.calls)
 
     priced_simulator(world)
     batches = Batches(world)
 
-    assert requests("economy") < 0.85 * requests("normal")
+    economy, live = (requests(priority, 70) - requests(priority, 10) for priority in ("economy", "normal"))
+    assert economy < 0.7 * live
 
 
 def test_a_paused_tenants_pooled_jobs_wait_for_the_resume(world):

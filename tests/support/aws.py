@@ -1,6 +1,5 @@
 """moto in this process, on the moved clock, holding the resources that the template describes."""
 
-import copy
 import json
 import threading
 from contextlib import nullcontext
@@ -12,20 +11,17 @@ from urllib.parse import urlsplit
 import botocore.session
 from botocore.awsrequest import AWSPreparedRequest, HeadersDict
 from moto.backends import get_backend
-from moto.core import DEFAULT_ACCOUNT_ID, responses
+from moto.core import DEFAULT_ACCOUNT_ID
 from moto.core.botocore_stubber import BotocoreStubber
-from moto.dynamodb.models import DynamoType, Table
 
 from llmjobs.aws import layout
-from tests.support import template
+from tests.support import moto_speed, template
 
 STACK = TABLE = BUCKET = "llmjobs-test"
 _stubber = BotocoreStubber()
 _stubber.enabled = True
 # moto is not atomic: without this, two writers can both win one conditional write.
 _one_call = threading.Lock()
-# It would list its handler's methods anew for each request.
-responses.method_names_from_class = cache(responses.method_names_from_class)
 
 
 @dataclass(frozen=True)
@@ -107,24 +103,10 @@ def perform(service, request):
         request.method, url._replace(scheme="https", netloc=host).geturl(), headers, body, False
     )
     is_transaction = "TransactWriteItems" in str(headers.get("X-Amz-Target"))
-    with _one_call, _backing_up_only(json.loads(body)["TransactItems"]) if is_transaction else nullcontext():
+    with _one_call, moto_speed.backing_up_only(json.loads(body)["TransactItems"]) if is_transaction else nullcontext():
         response = _stubber("before-send", renamed)
     assert response is not None
     return response
-
-
-def _backing_up_only(actions):
-    """To roll a transaction back, moto copies the whole table first, which was a third of many tests' time."""
-    rows = (part.get("Item") or part["Key"] for action in actions for part in action.values())
-    partitions = {DynamoType(row[layout.PARTITION_KEY]) for row in rows}
-
-    def backup(table, memo):
-        saved = copy.copy(table)
-        saved.items = table.items.copy()
-        saved.items.update({each: copy.deepcopy(table.items[each]) for each in partitions if each in table.items})
-        return saved
-
-    return mock.patch.object(Table, "__deepcopy__", backup, create=True)
 
 
 def _milliseconds(clock):
