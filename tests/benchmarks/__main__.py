@@ -7,6 +7,7 @@ import runpy
 import signal
 import sys
 import time
+from operator import sub
 
 from tests.benchmarks import (
     aws_usage,
@@ -21,6 +22,7 @@ from tests.benchmarks import (
     waiting,
     workflows,
 )
+from tests.benchmarks.processes import busy_and_stolen_ticks
 from tests.benchmarks.systems import Celery, Llmjobs, TunedCelery
 
 SYSTEMS = {"llmjobs": Llmjobs, "celery": Celery, "tuned": TunedCelery}
@@ -60,10 +62,12 @@ def main():
         parser.error(f"no such part: {', '.join(unknown)}. Choose from {', '.join(PARTS)}.")
     print(f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}, AWS emulated")
     for name in given.parts or PARTS:
-        started = time.monotonic()
+        started, before = time.monotonic(), busy_and_stolen_ticks()
         print(f"\n{name}: {PARTS[name].__doc__.splitlines()[0]}", flush=True)
         PARTS[name]([SYSTEMS[each] for each in given.system or SYSTEMS])
-        print(f"  ({time.monotonic() - started:.0f} s, load average {os.getloadavg()[0]:.1f})", flush=True)
+        busy, stolen = map(sub, busy_and_stolen_ticks(), before)
+        machine = f"load average {os.getloadavg()[0]:.1f}, {stolen / (busy + stolen):.0%} of CPU time stolen"
+        print(f"  ({time.monotonic() - started:.0f} s, {machine})", flush=True)
     sys.exit(f"\nGoals missed: {len(report.missed)}" if report.missed else 0)
 
 

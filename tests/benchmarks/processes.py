@@ -26,3 +26,9 @@ def cpu_seconds(pid):
 
 def peak_megabytes(pid):
     return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+
+
+def busy_and_stolen_ticks():
+    """Of the whole machine. A virtual one's time is stolen while it has work and its host runs something else."""
+    user, nice, system, _, _, irq, softirq, stolen = map(int, Path("/proc/stat").read_text().split()[1:9])
+    return user + nice + system + irq + softirq, stolen
