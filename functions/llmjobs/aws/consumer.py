@@ -162,7 +162,8 @@ class Consumer:
         # While short calls work off a backlog, a slot would spend a tenth of its time waiting for the next receive.
         if self._has_backlog and len(self._latest_ends) == _BATCH and now - self._latest_ends[0] < 1:
             free = 0 if self._ahead else _BATCH
-        if free <= 0 or now < self._next_receive + (0 if free >= _BATCH else _TICK):
+        # Once work is ending, more slots may soon be free, and can share the request.
+        if free <= 0 or now < self._next_receive + (_TICK if free < _BATCH and self._latest_ends else 0):
             return
         # A long poll delays the return by up to a second, which matters only when the work itself is short.
         slow = now - min(started for _, started in self._running.values()) > 1
