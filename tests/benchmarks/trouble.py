@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from statistics import median
 
 from tests.benchmarks.report import at_least, at_most, show
 from tests.benchmarks.surroundings import Receiver, question, wait_until
@@ -27,8 +28,8 @@ def limit_learned(systems):
 
 
 def limit_guessed(systems):
-    """The same with nothing configured, and neither rate-limit headers nor Retry-After."""
-    _under_limit(systems, _REQUESTS, told=False, limit_headers=False, retry_after=False)
+    """The same with nothing configured, and neither headers nor Retry-After. The median of three rounds."""
+    _under_limit(systems, _REQUESTS, told=False, rounds=3, limit_headers=False, retry_after=False)
 
 
 def tokens_configured(_):
@@ -41,28 +42,16 @@ def tokens_learned(_):
     _under_limit([Llmjobs], _TOKENS, told=False)
 
 
-def _under_limit(systems, limit, *, told, **behaviour):
-    by_tokens = limit is _TOKENS
-    payloads = [question(number, size=(400 + number * 733 % 3200) * by_tokens) for number in range(_JOBS)]
+def _under_limit(systems, limit, *, told, rounds=1, **behaviour):
     for kind in _cold(systems):
-        with kind(**limit if told else {}) as system:
-            system.provider.script(latency=0.5, **limit, **behaviour)
-            newcomer, started = system.other_tenant(), time.time()
-            ids = system.submit(payloads)
-            time.sleep(max(0, started + 8 - time.time()))
-            came = time.time()
-            late = system.submit([question("of another tenant")], key=newcomer)
-            failed, ended = system.finish(ids + late, 180)
-            waited, counts = system.finish(late, 0)[1] - came, system.provider.counts()
-            messages = system.messages(ids) / _JOBS if kind is ColdLlmjobs else None
-        refused = 100 * counts["rate_limited"] / counts["calls"]
-        allowed = sum(limit.values()) * (ended - started) / 60
-        used = 100 * counts["tokens" if by_tokens else "answered"] / allowed
+        runs = [_work_off(kind, limit, told, behaviour) for _ in range(rounds if kind is ColdLlmjobs else 1)]
+        failed = sum(run[0] for run in runs)
+        _, refused, used, waited, messages = map(median, zip(*runs, strict=True))
         if kind is not ColdLlmjobs:
             figures = f"{failed} failed, {refused:.1f}% 429s, {used:.0f}% used, another tenant in {waited:.1f} s"
             show(kind.name, figures)
             continue
-        strict = told and not by_tokens
+        strict = told and limit is not _TOKENS
         at_most("llmjobs: failed", failed, 0)
         at_most("  calls that got a 429", refused, 3 if strict else 15, "%")
         at_least("  of the limit used", used, 85 if strict else 75, "%")
@@ -71,6 +60,26 @@ def _under_limit(systems, limit, *, told, **behaviour):
             at_most("  messages a job", messages, 4)
         else:
             show("  messages a job", f"{messages:.1f}")
+        if rounds > 1:
+            show("  each", "; ".join(f"{run[1]:.0f}%, {run[2]:.0f}%, {run[3]:.1f} s" for run in runs))
+
+
+def _work_off(kind, limit, told, behaviour):
+    by_tokens = limit is _TOKENS
+    payloads = [question(number, size=(400 + number * 733 % 3200) * by_tokens) for number in range(_JOBS)]
+    with kind(**limit if told else {}) as system:
+        system.provider.script(latency=0.5, **limit, **behaviour)
+        newcomer, started = system.other_tenant(), time.time()
+        ids = system.submit(payloads)
+        time.sleep(max(0, started + 8 - time.time()))
+        came = time.time()
+        late = system.submit([question("of another tenant")], key=newcomer)
+        failed, ended = system.finish(ids + late, 180)
+        waited, counts = system.finish(late, 0)[1] - came, system.provider.counts()
+        messages = system.messages(ids) / _JOBS if kind is ColdLlmjobs else 0
+    allowed = sum(limit.values()) * (ended - started) / 60
+    used = 100 * counts["tokens" if by_tokens else "answered"] / allowed
+    return failed, 100 * counts["rate_limited"] / counts["calls"], used, waited, messages
 
 
 def urgent(_):

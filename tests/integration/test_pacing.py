@@ -16,6 +16,7 @@ from llmjobs.pacing.admission import Admission
 from llmjobs.pacing.calls import CallRequest, Permit
 from llmjobs.pacing.gates import Gates
 from llmjobs.pacing.ledger import Ledger
+from llmjobs.pacing.rates import Learned
 from llmjobs.protocols.probes import PROMPT
 from tests.support.servers import chat, error
 
@@ -190,6 +191,34 @@ def test_calls_that_a_slow_worker_has_made_late_do_not_go_together(world):
         admission.release(permit)
 
     assert min(later - earlier for earlier, later in pairwise(starts)) >= 0.1
+
+
+def test_a_429_stops_its_tenants_unpaced_calls_in_that_worker_until_the_gate_has_been_told(world):
+    admission = world.service("worker").shared(Admission)
+    calls = [a_call(tenant) for tenant in ("one", "one", "two")]
+    refused, sibling, other = ((call, admission.admit(call, [TARGET])) for call in calls)
+
+    admission.note_refusal(*refused)
+
+    assert (admission.overtaken(*sibling).reason, admission.overtaken(*other)) == ("rate_limit", None)
+    admission.release(refused[1])
+    assert admission.overtaken(*sibling) is None
+
+
+@pytest.mark.parametrize(("share", "goes"), [(0.9, True), (0.5, False)])
+def test_a_call_that_was_booked_before_a_deep_cut_of_the_rate_books_again(world, share, goes):
+    service = world.service("worker")
+
+    def learn(share):
+        learned = Learned(share=share, cut_at=world.clock.now())
+        service.shared(Gates).change(TARGET, lambda gate: gate.but(learned=learned))
+
+    learn(1)
+    permit = service.shared(Admission).admit(a_call(), [TARGET])
+    world.clock.advance(0.1)
+    learn(share)
+
+    assert (service.shared(Admission).overtaken(a_call(), permit) is None) is goes
 
 
 def test_a_cold_worker_opens_a_burst_slowly_until_it_has_an_answer(monkeypatch):

@@ -20,4 +20,4 @@ def test_one_cut_brings_a_search_back_under_the_limit(per_minute):
         learned, RateHeaders(), configured=False, share=share, known_cut=0, booked_at=now, now=now
     )
 
-    assert 0.85 < 60 / rates.learned_seconds(0, cut.share) / per_minute <= 1
+    assert 0.75 < 60 / rates.learned_seconds(0, cut.share) / per_minute <= 1

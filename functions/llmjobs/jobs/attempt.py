@@ -43,6 +43,8 @@ def run_attempt(service: Service, job: Job, stored: bodies.Body | None, call: Ca
         with tolerated("report to gate", job=job.id):
             feedback.report_answered_probe(service.shared(Gates), call, permit)
         return
+    if reply.status == 429:
+        service.shared(Admission).note_refusal(call, permit)
     service.shared(Admission).release(permit, call_seconds=service.clock.now() - permit.start_at)
     service.shared(Concluder.of).conclude(
         job,
@@ -62,9 +64,8 @@ def _prepared(
     try:
         request = service.shared(Preparer.of).prepare(job, permit.target, stored, job.attempts[-1].way)
         apply(service, job, lambda job: job.with_notes(request.notes))
-        # Making the first client is slow, and calls that had their turns would pile up behind it.
-        service.shared(Transport).client(permit.target.provider, request.key)
         clock.sleep_until(permit.start_at)
+        service.shared(Admission).wait_for_turn(permit)
         service.shared(Transport).wait_for_turn()
         wait = service.shared(Admission).overtaken(call, permit)
         # If storage was so slow that the lease no longer covers the call, it would be paid for and then cut off.

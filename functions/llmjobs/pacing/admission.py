@@ -42,6 +42,7 @@ class Admission:
         self._seats = Seats(ledger, lines)
         self._schedule = Schedule(ledger, lines)
         self._answers = AnswerSizes()
+        self._just_refused: dict[Permit, tuple[str, str | None, Target]] = {}
         self._slow_starts = {name: SlowStart() for name in self._providers}
 
     def admit(self, call: CallRequest, targets: Sequence[Target]) -> Permit | Wait:
@@ -76,20 +77,34 @@ class Admission:
         news_at = now if gate.circuit.prober else gate.circuit.probe_at + call.has_failed + random.random()
         return Wait(UNAVAILABLE, max(news_at, now + patience(call.waited, 5 * limits.MINUTE)))
 
-    def overtaken(self, call: CallRequest, permit: Permit) -> Wait | None:
-        """Returns when the call may be sent; or a wait, if a gate has closed or a limit come to light meanwhile."""
+    def wait_for_turn(self, permit: Permit) -> None:
         self._slow_starts[permit.target.provider].wait_for_turn(permit)
-        if not self._schedule.keep_time(permit):
-            return Wait(RATE_LIMITED, self._clock.now())
+
+    def overtaken(self, call: CallRequest, permit: Permit) -> Wait | None:
+        """Returns when the call may be sent; or a wait, if a gate has closed or its pace has proved too fast."""
+        # Keeping time may sleep, and it is wasted on a call that is not to go.
+        may_go = not self._is_too_fast(call, permit) and self._schedule.keep_time(permit)
+        if wait := self.closed(call, permit.target):
+            return wait
+        return None if may_go and not self._is_too_fast(call, permit) else Wait(RATE_LIMITED, self._clock.now())
+
+    def note_refusal(self, call: CallRequest, permit: Permit) -> None:
+        """As soon as a 429 arrives. A busy worker could send dozens more calls before the gate has been told."""
+        self._just_refused[permit] = (call.tenant, call.tier, permit.target)
+
+    def _is_too_fast(self, call: CallRequest, permit: Permit) -> bool:
         gate, now = self._gates.read(permit.target, call.tier)[0], self._clock.now()
-        was_paced = permit.shared_pace.cut_at or permit.own_pace.cut_at or permit.start_at > permit.booked_at
-        is_news = not was_paced and (gate.shared_rate(now) or gate.own_rate(call.tenant, now))
-        return self.closed(call, permit.target) or (Wait(RATE_LIMITED, now) if is_news else None)
+        paces = ((permit.shared_pace, gate.shared_rate(now)), (permit.own_pace, gate.own_rate(call.tenant, now)))
+        if any(pace.cut_at for pace, _ in paces) or permit.start_at > permit.booked_at:
+            return any(learned and pace.is_far_above(learned) for pace, learned in paces)
+        is_refused = (call.tenant, call.tier, permit.target) in self._just_refused.copy().values()
+        return is_refused or any(learned for _, learned in paces)
 
     def release(self, permit: Permit, *, call_seconds: float | None = None) -> None:
         """With `call_seconds` when the reply has come, and without when all is over."""
         slow_start = self._slow_starts[permit.target.provider]
         if call_seconds is None:
+            self._just_refused.pop(permit, None)
             slow_start.ended(permit)
         else:
             slow_start.replied(permit)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from llmjobs.aws.records import Stored
 from llmjobs.config import Target
 from llmjobs.pacing.ledger import Seat, Turn
+from llmjobs.pacing.rates import Learned
 from llmjobs.shapes import Priority
 
 # The seconds that a call of so many tokens takes on a limit's timeline.
@@ -49,6 +50,10 @@ class Pace(NamedTuple):
 
     share: float = 1
     cut_at: float = 0
+
+    def is_far_above(self, learned: Learned) -> bool:
+        """After a small cut, booking the waiting calls again would waste more of the limit than their refusals."""
+        return 0 < self.cut_at < learned.cut_at and learned.share < 0.75 * self.share
 
 
 @dataclass(eq=False)

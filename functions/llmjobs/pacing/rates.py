@@ -70,10 +70,11 @@ def after_refusal(
     # One quick refusal may only mean that the earlier calls left no allowance. A second means far too fast.
     quick = booked_at - learned.cut_at < 1
     if quick and learned.falling:
-        cut = 0.8 if configured or told else 0.6
+        cut = 0.8 if configured or told else 0.6 if learned.searching else 0.72
     else:
         # By the time that a search has used up even one second's allowance, it runs at about 1.7 times the limit.
-        cut = 0.57 if learned.searching and not quick else 0.9
+        # Slow workers start fewer calls than they book, so for them it has gone further.
+        cut = 0.52 if learned.searching and not quick else 0.9
     return learned.but(**told, share=share * cut, cut_at=now, searching=learned.searching and quick, falling=quick)
 
 
