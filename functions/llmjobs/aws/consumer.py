@@ -25,7 +25,6 @@ _BATCH = 10
 _AHEAD_SECONDS = 2
 _UNKNOWN_MESSAGE_DELAY = 60
 
-
 Result = TypeVar("Result")
 
 

@@ -64,6 +64,8 @@ def _prepared(
     try:
         request = service.shared(Preparer.of).prepare(job, permit.target, stored, job.attempts[-1].way)
         apply(service, job, lambda job: job.with_notes(request.notes))
+        # If the client cannot be made, the claim can still be undone here.
+        service.shared(Transport).client(permit.target.provider, request.key)
         clock.sleep_until(permit.start_at)
         service.shared(Admission).wait_for_turn(permit)
         service.shared(Transport).wait_for_turn()
