@@ -27,8 +27,8 @@ def consume(world, handle, refill, *, waiting, in_event):
 class Invocation:
     """Starts with one of the waiting messages. Its handlers block until it has had 20 ticks with `expected` running."""
 
-    def __init__(self, world, waiting, refill, expected):
-        self.handled, self.peak = [], 0
+    def __init__(self, world, waiting, refill, expected, *, leaves_slot=False):
+        self.handled, self.peak, self._leaves_slot = [], 0, leaves_slot
         self._world, self._expected = world, expected
         self._running, self._ticks, self._released = set(), 0, threading.Event()
         self._wait, world.clock.wait = world.clock.wait, self._tick
@@ -37,6 +37,8 @@ class Invocation:
     def _handle(self, message, ticket):
         self._running.add(message.seq)
         self.peak = max(self.peak, len(self._running))
+        if self._leaves_slot:
+            ticket.leave_slot()
         assert self._released.wait(30)
         self._running.remove(message.seq)
         self.handled.append(message.seq)
@@ -60,6 +62,12 @@ def test_an_invocation_fills_its_slots_and_no_more(world):
     invocation = Invocation(world, 20, refill(), expected=12)
 
     assert (invocation.peak, len(set(invocation.handled))) == (12, len(invocation.handled))
+
+
+def test_handlers_that_have_left_their_slots_make_room_for_as_many_again_and_no_more(world):
+    invocation = Invocation(world, 40, refill(), expected=24, leaves_slot=True)
+
+    assert (invocation.peak, len(set(invocation.handled))) == (24, len(invocation.handled))
 
 
 class Backlog:

@@ -55,6 +55,12 @@ class Ticket:
         self.received = received
         self.arrival = arrival
         self.given_back = False
+        self.slot_left: Future[None] = Future()
+
+    def leave_slot(self, *_: object) -> None:
+        """The long wait is over, so the next message can start while this one's handler finishes."""
+        if not self.slot_left.done():
+            self.slot_left.set_result(None)
 
     def hide_until(self, moment: float) -> None:
         """Have the message come again at about `moment` if this process dies."""
@@ -88,7 +94,9 @@ class Consumer:
         self._clock = clock
         self._handlers = handlers
         self._refill = refill
-        self._running: dict[Future[None], tuple[Ticket, float]] = {}
+        self._running: dict[Future[None], Ticket] = {}
+        # When each was taken, by the future that tells when it is left.
+        self._slots: dict[Future[None], float] = {}
         self._ahead: deque[tuple[Ticket, float]] = deque()
         self._latest_ends: deque[float] = deque(maxlen=_BATCH)
         self._has_backlog = False
@@ -103,7 +111,8 @@ class Consumer:
         now = self._clock.now()
         first = [_from_record(record, now + visibility_seconds) for record in SQSEvent(event).records]
         slots = max(len(first), self._refill.slots if self._refill else 0)
-        with ThreadPoolExecutor(slots + 1) as pool:
+        # As many again may have left their slots, and one thread receives.
+        with ThreadPoolExecutor(2 * slots + 1) as pool:
             self._take(first)
             self._start(pool, slots)
             while self._running or self._receiving:
@@ -118,10 +127,11 @@ class Consumer:
         return {"batchItemFailures": [{"itemIdentifier": each.id} for each in first if each.id in self._given_back]}
 
     def _wait(self) -> None:
+        work = list(self._slots or self._running)
         if self._receiving:
-            self._clock.wait([*self._running, self._receiving], _TICK)
+            self._clock.wait([*work, self._receiving], _TICK)
         else:
-            self._clock.wait(list(self._running), self._pause())
+            self._clock.wait(work, self._pause())
 
     def _pause(self) -> float:
         """Short after a message has come, since it is often part of a burst."""
@@ -134,9 +144,12 @@ class Consumer:
 
     def _start(self, pool: ThreadPoolExecutor, slots: int) -> None:
         now = self._clock.now()
-        while self._ahead and len(self._running) < slots:
+        while self._ahead and len(self._slots) < slots and len(self._running) < 2 * slots:
             ticket, _ = self._ahead.popleft()
-            self._running[pool.submit(copy_context().run, self._handle, ticket)] = (ticket, now)
+            self._slots[ticket.slot_left] = now
+            handling = pool.submit(copy_context().run, self._handle, ticket)
+            handling.add_done_callback(ticket.leave_slot)
+            self._running[handling] = ticket
         while self._ahead and now - self._ahead[0][1] >= _AHEAD_SECONDS:
             self._ahead.popleft()[0].give_back(now)
 
@@ -157,7 +170,7 @@ class Consumer:
         refill, now = self._refill, self._clock.now()
         if not refill or self._receiving or not self._running or now >= refill.until or not refill.has_room():
             return
-        free = refill.slots - len(self._running) - len(self._ahead)
+        free = min(refill.slots - len(self._slots), 2 * refill.slots - len(self._running)) - len(self._ahead)
         # While short calls work off a backlog, a slot would spend a tenth of its time waiting for the next receive.
         if self._has_backlog and len(self._latest_ends) == _BATCH and now - self._latest_ends[0] < 1:
             free = 0 if self._ahead else _BATCH
@@ -165,7 +178,7 @@ class Consumer:
         if free <= 0 or now < self._next_receive + (_TICK if free < _BATCH and self._latest_ends else 0):
             return
         # A long poll delays the return by up to a second, which matters only when the work itself is short.
-        slow = now - min(started for _, started in self._running.values()) > 1
+        slow = now - min(self._slots.values(), default=now) > 1
         self._receiving = pool.submit(copy_context().run, self._receive, free, refill.hide_seconds, int(slow))
 
     def _receive(self, most: int, hide_seconds: int, wait_seconds: int) -> list[Received]:
@@ -182,10 +195,12 @@ class Consumer:
             messages, self._receiving = self._receiving.result(), None
             self._next_receive = self._clock.now() + (0 if messages else self._pause())
             self._take(messages)
-        for future in [future for future in self._running if future.done()]:
-            ticket, _ = self._running.pop(future)
-            future.result()
+        for slot in [slot for slot in self._slots if slot.done()]:
+            del self._slots[slot]
             self._latest_ends.append(self._clock.now())
+        for future in [future for future in self._running if future.done()]:
+            ticket = self._running.pop(future)
+            future.result()
             if ticket.given_back:
                 self._given_back.add(ticket.received.id)
             else:

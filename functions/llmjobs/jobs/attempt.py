@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 
+from llmjobs.aws.consumer import Ticket
 from llmjobs.documents.reader import NotReadYet
 from llmjobs.jobs import bodies, transitions
 from llmjobs.jobs.background import follow
@@ -30,7 +31,9 @@ from llmjobs.telemetry import log_error, tolerated
 _PROBE_SECONDS = 20
 
 
-def run_attempt(service: Service, job: Job, stored: bodies.Body | None, call: CallRequest, permit: Permit) -> None:
+def run_attempt(
+    service: Service, job: Job, stored: bodies.Body | None, call: CallRequest, permit: Permit, ticket: Ticket
+) -> None:
     """`stored` is the row of the job's request, if that has been read already."""
     if (request := _prepared(service, job, stored, call, permit)) is None:
         return
@@ -46,6 +49,9 @@ def run_attempt(service: Service, job: Job, stored: bodies.Body | None, call: Ca
     if reply.status == 429:
         service.shared(Admission).note_refusal(call, permit)
     service.shared(Admission).release(permit, call_seconds=service.clock.now() - permit.start_at)
+    # A refusal keeps its slot until it has been reported, or the next call would run into it too.
+    if reply.status == 200:
+        ticket.leave_slot()
     service.shared(Concluder.of).conclude(
         job,
         job.attempts[-1],

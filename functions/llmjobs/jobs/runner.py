@@ -115,7 +115,7 @@ def _try_to_call(service: Service, job: Job, request: Body | None, ticket: Ticke
                     spending.refresh(service, tenant, job)
                     continue
                 if claimed:
-                    run_attempt(service, claimed, request, call, permit)
+                    run_attempt(service, claimed, request, call, permit, ticket)
                     pass_room_on(service, job, reservation.hold)
                 return None
             if hold_back(service, tenant, job):
