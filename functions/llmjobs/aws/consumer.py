@@ -23,6 +23,7 @@ _SHORTEST_PAUSE = 0.02
 _BATCH = 10
 # A message that was received ahead goes back to the queue if no slot has come free by then.
 _AHEAD_SECONDS = 2
+_SOON_SECONDS = 0.4
 _UNKNOWN_MESSAGE_DELAY = 60
 
 Result = TypeVar("Result")
@@ -98,7 +99,8 @@ class Consumer:
         # When each was taken, by the future that tells when it is left.
         self._slots: dict[Future[None], float] = {}
         self._ahead: deque[tuple[Ticket, float]] = deque()
-        self._latest_ends: deque[float] = deque(maxlen=_BATCH)
+        # When each of the last slots to be left was taken, and left.
+        self._latest: deque[tuple[float, float]] = deque(maxlen=_BATCH)
         self._has_backlog = False
         self._receiving: Future[list[Received]] | None = None
         self._arrived_at = clock.now()
@@ -172,14 +174,19 @@ class Consumer:
             return
         free = min(refill.slots - len(self._slots), 2 * refill.slots - len(self._running)) - len(self._ahead)
         # While short calls work off a backlog, a slot would spend a tenth of its time waiting for the next receive.
-        if self._has_backlog and len(self._latest_ends) == _BATCH and now - self._latest_ends[0] < 1:
-            free = 0 if self._ahead else _BATCH
+        if self._has_backlog and len(self._latest) == _BATCH and now - self._latest[0][1] < 1:
+            free = 0 if self._ahead else min(_BATCH, free + self._nearly_free(now))
         # Once work is ending, more slots may soon be free, and can share the request.
-        if free <= 0 or now < self._next_receive + (_TICK if free < _BATCH and self._latest_ends else 0):
+        if free <= 0 or now < self._next_receive + (_TICK if free < _BATCH and self._latest else 0):
             return
         # A long poll delays the return by up to a second, which matters only when the work itself is short.
         slow = now - min(self._slots.values(), default=now) > 1
         self._receiving = pool.submit(copy_context().run, self._receive, free, refill.hide_seconds, int(slow))
+
+    def _nearly_free(self, now: float) -> int:
+        """A message that is taken for any other slot would wait here, while another worker may be idle."""
+        shortest = min(left - taken for taken, left in self._latest)
+        return sum(taken + shortest <= now + _SOON_SECONDS for taken in self._slots.values())
 
     def _receive(self, most: int, hide_seconds: int, wait_seconds: int) -> list[Received]:
         with tolerated("receive"):
@@ -196,8 +203,7 @@ class Consumer:
             self._next_receive = self._clock.now() + (0 if messages else self._pause())
             self._take(messages)
         for slot in [slot for slot in self._slots if slot.done()]:
-            del self._slots[slot]
-            self._latest_ends.append(self._clock.now())
+            self._latest.append((self._slots.pop(slot), self._clock.now()))
         for future in [future for future in self._running if future.done()]:
             ticket = self._running.pop(future)
             future.result()
