@@ -9,7 +9,7 @@ from tests.support.workflows import Workflows, ask
 
 SCREENS = [
     *("overview", "jobs", "batches", "provider-batches", "workflows", "webhooks", "endpoints", "usage?by=model"),
-    *("search?q=x", "dead-letters", "tenants", "keys", "audit"),
+    *("runs", "schedules", "search?q=x", "dead-letters", "tenants", "keys", "audit"),
 ]
 # The page, and each box in it that hides or scrolls some of its content sideways.
 OVERFLOWING = """[...document.querySelectorAll("html, body :not(input, select, svg *)")]

@@ -10,6 +10,8 @@ const PATHS = {
   tenants: "M5 20V4h9v16M14 10h5v10M3 20h18M8.5 8h2M8.5 12h2M8.5 16h2",
   keys: "M11 13l8-8M16 8l3 3M12 16a4 4 0 1 1-8 0 4 4 0 0 1 8 0",
   workflows: "M9 3h6v5H9zM3 16h6v5H3zM15 16h6v5h-6zM12 8v4M6 16v-4h12v4",
+  runs: "M4 5h16v14H4zM4 10h16M4 14.5h16M10 5v14",
+  schedules: "M20 12a8 8 0 1 1-16 0 8 8 0 0 1 16 0M12 7.5V12l3 2",
   audit: "M6 3h12v18H6zM9.5 8h5M9.5 12h5M9.5 16h3",
   refresh: "M19.5 13a7.6 7.6 0 1 1-2-6.2L20 9M20 4v5h-5",
   copy: "M9 9h11v11H9zM5 15H4V4h11v1",

@@ -15,6 +15,8 @@ export const SECTIONS = {
   batches: { title: "Batches", detail: "batch", refreshSeconds: 10 },
   "provider-batches": { title: "Provider batches", under: "batches", refreshSeconds: 30 },
   workflows: { title: "Workflows", detail: "workflow", refreshSeconds: 10 },
+  runs: { title: "Runs", detail: "run", refreshSeconds: 10 },
+  schedules: { title: "Schedules", detail: "schedule", refreshSeconds: 30 },
   webhooks: { title: "Webhooks", refreshSeconds: 30 },
   endpoints: { title: "Endpoints", under: "webhooks" },
   usage: { title: "Usage", outlivesTenant: true },
