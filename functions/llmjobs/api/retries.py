@@ -23,6 +23,7 @@ from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.state.model import Job, job_key
 from llmjobs.protocols.serving import client_marks, retries_so_far
 from llmjobs.service import Service
+from llmjobs.tags.shapes import TAGS_HEADER
 from llmjobs.telemetry import tolerated
 
 Made = TypeVar("Made")
@@ -127,7 +128,7 @@ def create_once(
     call: Call, create: Callable[[str | None], Made], *, is_cancelled: Callable[[Made], object], has_key: bool = False
 ) -> Made:
     """`create` is given the caller's idempotency key, or one that an SDK's tries share. `has_key` is for the body's."""
-    if has_key or (this_try := try_of(call, [call.path, call.event.body])) is None:
+    if has_key or (this_try := try_of(call, [call.path, call.event.body, call.header(TAGS_HEADER)])) is None:
         return create(call.header("idempotency-key"))
     row = this_try.row_of_create()
     try:

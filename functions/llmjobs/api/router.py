@@ -22,6 +22,7 @@ from llmjobs.held import RequestSeat, RequestSeats
 from llmjobs.protocols.serving import error_body
 from llmjobs.service import Service
 from llmjobs.shapes import ErrorDetail, validate
+from llmjobs.tags.shapes import TAGS_HEADER, tags_in_header
 from llmjobs.tenants.keys import ApiKey
 
 Access = Literal["public", "member", "admin"]
@@ -193,7 +194,11 @@ class Route:
             pairs = parse_qsl(call.event.get("rawQueryString", ""), keep_blank_values=True)
             arguments["query"] = validate(self.hints["query"], dict(pairs))
         if "body" in self.hints:
-            arguments["body"] = validate(self.hints["body"], call.json())
+            body, header = call.json(), call.header(TAGS_HEADER)
+            # Tags that are no object are left as they are, to be refused.
+            if header and "tags" in self.hints["body"].model_fields and isinstance(own := body.get("tags", {}), dict):
+                body["tags"] = tags_in_header(header) | own
+            arguments["body"] = validate(self.hints["body"], body)
         return arguments
 
 

@@ -15,6 +15,7 @@ from llmjobs.ordinary.answers import failure_of
 from llmjobs.protocols import MESSAGES
 from llmjobs.protocols.serving import error_body
 from llmjobs.shapes import Input, MaxCost, ModelName, Output, Priority, Reference, Url
+from llmjobs.tags.shapes import Tags
 
 
 class Params(Input):
@@ -36,6 +37,7 @@ class MessageBatchRequest(Input):
     priority: Priority = "economy"
     completion_window: CompletionWindow = "24h"
     reference: Reference | None = None
+    tags: Tags = {}
     webhook_url: Url | None = None
     fallback_models: Annotated[list[ModelName], Field(max_length=limits.FALLBACK_MODELS)] = []
     max_cost_usd: MaxCost | None = None

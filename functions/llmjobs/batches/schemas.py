@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field
 from llmjobs import limits
 from llmjobs.jobs.schemas import Endpoint, JobError
 from llmjobs.shapes import Identifier, Input, MaxCost, ModelName, Output, Priority, Reference, Reuse, Url, Usage
+from llmjobs.tags.shapes import Tags
 
 _UNIT_SECONDS = {"m": limits.MINUTE, "h": limits.HOUR, "d": limits.DAY}
 
@@ -68,6 +69,7 @@ class BatchRequest(Input):
     webhook_url: Url | None = None
     priority: Priority | None = Field(None, description="By default, the tenant's `default_priority`.")
     reuse: Reuse = False
+    tags: Tags = {}
     fallback_models: Annotated[list[ModelName], Field(max_length=limits.FALLBACK_MODELS)] = []
     timeout_seconds: Annotated[int, Field(ge=1, le=limits.BACKGROUND_SECONDS)] = 300
     max_attempts: Annotated[int, Field(ge=1, le=limits.ATTEMPTS)] = 6
@@ -137,6 +139,7 @@ class BatchView(Output):
     completion_window: str
     metadata: dict[str, str] | None
     reference: str | None = None
+    tags: dict[str, str] = {}
     created_at: int
     in_progress_at: int | None
     finalizing_at: int | None

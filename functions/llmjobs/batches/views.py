@@ -38,6 +38,7 @@ def batch_view(batch: Batch) -> BatchView:
         completion_window=batch.completion_window,
         metadata=batch.metadata,
         reference=batch.reference,
+        tags=batch.tags,
         created_at=int(batch.created_at),
         in_progress_at=whole_seconds(batch.in_progress_at),
         finalizing_at=whole_seconds(batch.finalizing_at),

@@ -10,6 +10,7 @@ from llmjobs import limits
 from llmjobs.protocols import CHAT
 from llmjobs.protocols import Endpoint as Endpoint
 from llmjobs.shapes import Identifier, Input, ModelName, Output, Priority, Reference, Reuse, Url, Usage
+from llmjobs.tags.shapes import Tags
 
 Via = Literal["live", "background", "provider_batch"]
 
@@ -39,6 +40,7 @@ class JobRequest(Input):
     reference: Reference | None = None
     priority: Priority | None = Field(None, description="By default, the tenant's `default_priority`.")
     reuse: Reuse = False
+    tags: Tags = {}
     stream: bool = False
     streaming_webhook: bool = Field(False, description="Send one `job.streaming` event when the first text is ready.")
     fallback_models: Annotated[list[ModelName], Field(max_length=limits.FALLBACK_MODELS)] = []
@@ -113,6 +115,7 @@ class JobView(Output):
     webhook: WebhookState | None
     metadata: dict[str, Any]
     reference: str | None = None
+    tags: dict[str, str] = {}
     notes: list[str]
     created_at: int
     started_at: int | None

@@ -62,6 +62,7 @@ def summary(job: Job, delivery: Delivery | None = None, *, for_admin: bool = Fal
         webhook=webhook or None,
         metadata=job.spec.metadata,
         reference=job.spec.reference,
+        tags=job.spec.tags,
         notes=job.notes,
         created_at=int(job.created_at),
         started_at=whole_seconds(job.round.started_at),

@@ -15,6 +15,7 @@ from llmjobs.jobs.state.store import apply
 from llmjobs.protocols import Endpoint
 from llmjobs.service import Service
 from llmjobs.shapes import Input, ModelName, Reference, Url
+from llmjobs.tags.shapes import Tags
 from llmjobs.telemetry import tolerated
 
 # One held request, and time for the next to come. The gateway never says that a client has hung up.
@@ -31,6 +32,7 @@ class CallRequest(Input):
 
     model: ModelName
     reference: Reference | None = None
+    tags: Tags = {}
     # An economy job may take hours.
     priority: Literal["urgent", "normal"] = "urgent"
     webhook_url: Url | None = None

@@ -8,11 +8,13 @@ from llmjobs import limits
 from llmjobs.held import RequestSeat
 from llmjobs.jobs.views import ResponseStatus
 from llmjobs.shapes import Input, ModelName, Output, PageQuery, Priority, Query, Reference, TenantName, Url
+from llmjobs.tags.shapes import Tags
 
 # Ours, given in the SDK's `extra_body`. They are not sent to the provider.
 JOB_OPTIONS = (
     "priority",
     "reference",
+    "tags",
     "webhook_url",
     "fallback_models",
     "timeout_seconds",
@@ -32,6 +34,7 @@ class ResponseRequest(Input):
     previous_response_id: Annotated[str, Field(max_length=200)] | None = None
     priority: Priority | None = None
     reference: Reference | None = None
+    tags: Tags = {}
     webhook_url: Url | None = None
     fallback_models: Annotated[list[ModelName], Field(max_length=limits.FALLBACK_MODELS)] = []
     # Background calls tend to be long, and one that is cut off may be billed all the same.
@@ -65,6 +68,7 @@ class ResponseView(Output):
     background: bool
     priority: Priority
     reference: str | None
+    tags: dict[str, str] = {}
     model: str
     created_at: int
     completed_at: int | None

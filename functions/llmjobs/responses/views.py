@@ -41,6 +41,7 @@ def response_view(job: Job, request: dict[str, Any], answer: dict[str, Any]) -> 
         "background": not job.spec.ordinary,
         "priority": job.spec.priority,
         "reference": job.spec.reference,
+        "tags": job.spec.tags,
         "created_at": int(job.created_at),
         "completed_at": whole_seconds(job.ended_at) if status == "completed" else None,
         "error": _error(job, job.error) if job.error and status == "failed" else None,

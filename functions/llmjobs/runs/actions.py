@@ -126,7 +126,7 @@ def _create(
         over_budget = True
     run = Run(
         **request.model_dump(
-            include={"sample", "metadata", "reference", "webhook_url", "max_cost_usd", "expires_in_seconds"}
+            include={"sample", "metadata", "tags", "reference", "webhook_url", "max_cost_usd", "expires_in_seconds"}
         ),
         id=run_id,
         tenant=tenant_name,

@@ -1,18 +1,16 @@
 """The run's row. Its records are in the bucket, and each answer is in a job, a workflow or the reuse index."""
 
 from enum import StrEnum
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from llmjobs import limits
 from llmjobs.aws.records import Key, Stored
-from llmjobs.jobs.children.parents import Parent
 from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.waiting.spending import CAP_MESSAGE, COST_CAP_REACHED
 from llmjobs.runs.schemas import OutputFormat
 from llmjobs.setbacks import PATIENCE
 from llmjobs.tables.layout import Cursor, Layout
 from llmjobs.tally import Tally
-from llmjobs.workflows.model import Fault, Renewal, fault
+from llmjobs.workflows.model import Fault, JobLikeParent, fault
 
 MANIFEST = "manifest.json"
 CANCELLED = fault("cancelled", "The run was cancelled before this row had completed.")
@@ -90,9 +88,8 @@ class Destination(Stored):
         return self.but(row=0, parts=[], most_parts=max(self.most_parts, len(self.parts)), is_complete=False)
 
 
-class Run(Parent):
+class Run(JobLikeParent):
     kind: ClassVar[str] = "run"
-    digits: ClassVar[int] = 7
 
     # What was asked for. The request itself is in the bucket.
     source: str = ""
@@ -102,17 +99,11 @@ class Run(Parent):
     reuses: bool = True
     sample: int | None = None
     output: Destination | None = None
-    metadata: dict[str, Any] = {}
     schedule_id: str | None = None
-    expires_in_seconds: int
-    # That of its idempotency key, which must be kept for as long as it is.
-    key_hash: str | None = None
 
-    status: Status = Status.QUEUED
     stage: Stage = Stage.READING
-    # Why some rows were never started, and why the run failed. These differ if its output could not be written.
+    # Why some rows were never started. It differs from `error` if the output could not be written.
     stopped_by: Fault | None = None
-    error: Fault | None = None
     reading: Reading = Reading()
     columns: list[str] = []
     notes: list[str] = []
@@ -134,9 +125,6 @@ class Run(Parent):
     # The workflows that are not yet in the counts, in the form of `away`, and the number to look at next.
     open_workflows: dict[int, str] = {}
     next_look: int = 0
-    # See keeping.py. It comes before the parts are written.
-    renewal: Renewal | None = None
-    renewed_until: float = 0
 
     def reason_to_stop(self, now: float) -> Fault | None:
         """Why no more may be started."""
@@ -176,26 +164,6 @@ class Run(Parent):
     @property
     def folder(self) -> str:
         return f"runs/{self.id}/"
-
-    @property
-    def jobs_kept_until(self) -> float:
-        """From the deadline, so that an early answer cannot go before the run has ended. A last call may run late."""
-        return max(self.renewed_until, self.created_at + self.expires_in_seconds + limits.HOUR + self.retention_seconds)
-
-    @property
-    def kept_until(self) -> float | None:
-        return min(self.ended_at + self.retention_seconds, self.jobs_kept_until) if self.ended_at else None
-
-    def _as_ended(self) -> dict[str, Any]:
-        return {"status": Status.CANCELLED}
-
-    @property
-    def is_open(self) -> bool:
-        return not self.status.is_final
-
-    @property
-    def state(self) -> str:
-        return self.status
 
     @property
     def log_fields(self) -> dict[str, object]:

@@ -7,6 +7,7 @@ from pydantic import Field
 from llmjobs import limits
 from llmjobs.jobs.schemas import JobError, Status
 from llmjobs.shapes import Identifier, Input, MaxCost, Output, Priority, Reference, Url, Usage
+from llmjobs.tags.shapes import Tags
 from llmjobs.workflows.schemas import StepCall, StepRequest
 
 InputFormat = Literal["csv", "tsv", "jsonl", "parquet", "xlsx", "documents", "batch"]
@@ -64,6 +65,7 @@ class RunRequest(Input):
     webhook_url: Url | None = None
     metadata: dict[str, Any] = {}
     reference: Reference | None = None
+    tags: Tags = {}
 
 
 class RunRetry(Input):
@@ -108,6 +110,7 @@ class RunView(Output):
     webhook_url: str | None
     metadata: dict[str, Any]
     reference: str | None
+    tags: dict[str, str] = {}
     created_at: int
     cancelling_at: int | None
     ended_at: int | None

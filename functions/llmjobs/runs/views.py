@@ -30,6 +30,7 @@ def run_view(run: Run) -> RunView:
         webhook_url=run.webhook_url,
         metadata=run.metadata,
         reference=run.reference,
+        tags=run.tags,
         created_at=int(run.created_at),
         cancelling_at=whole_seconds(run.cancelling_at),
         ended_at=whole_seconds(run.ended_at),

@@ -143,6 +143,7 @@ def _draft(service: Service, run: Run, recipe: WorkflowRecipe, number: int, row:
         created_at=now,
         priority=run.priority,
         reuse=run.reuse,
+        tags=run.tags,
         by_member=run.by_member,
         max_cost_usd=run.max_cost_usd,
         spent_uncapped=run.spent_uncapped,

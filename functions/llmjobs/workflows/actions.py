@@ -98,6 +98,7 @@ def _draft(
         created_at=now,
         priority=priority,
         output=request.output,
+        tags=request.tags,
         reuse="on" if request.reuse else "off",
         definition_bytes=definition_bytes,
         by_member=not by_admin,

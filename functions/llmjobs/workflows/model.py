@@ -106,28 +106,54 @@ class Renewal(Stored):
     number: int = 0
 
 
-class Workflow(Parent):
-    kind: ClassVar[str] = "workflow"
+class JobLikeParent(Parent):
+    """A workflow or a run. Unlike a batch, it has a job's statuses, and one deadline from which it is kept."""
+
     digits: ClassVar[int] = 7
 
-    # What was asked for.
-    definition_bytes: int
-    # The hash of its idempotency key, which must be kept for as long as the workflow is.
+    # The hash of its idempotency key, which must be kept for as long as it is.
     key_hash: str | None = None
     metadata: dict[str, Any] = {}
     expires_in_seconds: int
+
+    status: Status = Status.QUEUED
+    error: Fault | None = None
+    renewal: Renewal | None = None
+    renewed_until: float = 0
+
+    @property
+    def jobs_kept_until(self) -> float:
+        """From the deadline, so that an early answer cannot go before it has ended. A last call may run late."""
+        return max(self.renewed_until, self.created_at + self.expires_in_seconds + limits.HOUR + self.retention_seconds)
+
+    @property
+    def kept_until(self) -> float | None:
+        return min(self.ended_at + self.retention_seconds, self.jobs_kept_until) if self.ended_at else None
+
+    def _as_ended(self) -> dict[str, Any]:
+        return {"status": Status.CANCELLED}
+
+    @property
+    def is_open(self) -> bool:
+        return not self.status.is_final
+
+    @property
+    def state(self) -> str:
+        return self.status
+
+
+class Workflow(JobLikeParent):
+    kind: ClassVar[str] = "workflow"
+
+    # What was asked for.
+    definition_bytes: int
     # The name of the step whose answer it shows.
     output: str | None = None
     # If it is part of a run, how many workflows the run has.
     peers: int = 1
 
-    # The present run.
-    status: Status = Status.QUEUED
     # Each comes after those that it needs.
     steps: list[StepState] = []
-    error: Fault | None = None
-    renewal: Renewal | None = None
-    renewed_until: float = 0
 
     def step(self, name: str) -> StepState | None:
         return next((step for step in self.steps if step.name == name), None)
@@ -154,31 +180,10 @@ class Workflow(Parent):
     def has_events(self) -> bool:
         return not self.run_id
 
-    # Its times
-
-    @property
-    def jobs_kept_until(self) -> float:
-        """From the deadline, so that jobs seldom need writing again when it ends. A last call may run late."""
-        return max(self.renewed_until, self.created_at + self.expires_in_seconds + limits.HOUR + self.retention_seconds)
-
     @property
     def kept_until(self) -> float | None:
-        if self.ended_at and self.run_id:
-            return self.jobs_kept_until  # Its run may end long after it.
-        return min(self.ended_at + self.retention_seconds, self.jobs_kept_until) if self.ended_at else None
-
-    def _as_ended(self) -> dict[str, Any]:
-        return {"status": Status.CANCELLED}
-
-    # As a row
-
-    @property
-    def is_open(self) -> bool:
-        return not self.status.is_final
-
-    @property
-    def state(self) -> str:
-        return self.status
+        """Its run may end long after it."""
+        return self.jobs_kept_until if self.ended_at and self.run_id else super().kept_until
 
 
 def workflow_key(workflow_id: str) -> Key:

@@ -9,6 +9,7 @@ from llmjobs import limits
 from llmjobs.jobs.schemas import JobError, Status
 from llmjobs.protocols import CHAT, Endpoint
 from llmjobs.shapes import Input, MaxCost, ModelName, Output, Priority, Reference, Reuse, Url, Usage
+from llmjobs.tags.shapes import Tags
 
 StepType = Literal["call", "map", "split", "value"]
 PartTokens = Annotated[int, Field(ge=50, le=1_000_000)]
@@ -89,6 +90,7 @@ class WorkflowRequest(Input):
     reference: Reference | None = None
     priority: Priority | None = Field(None, description="By default, the tenant's `default_priority`.")
     reuse: Reuse = False
+    tags: Tags = {}
     max_cost_usd: MaxCost | None = Field(None, description="Once it is spent, the rest ends as `cost_cap_reached`.")
     expires_in_seconds: _Seconds = Field(limits.DAY, description="For all steps together.")
 
@@ -150,6 +152,7 @@ class WorkflowView(Output):
     run_id: str | None = None
     priority: Priority
     reference: str | None
+    tags: dict[str, str] = {}
     max_cost_usd: float | None
     reserved_usd: float | None = Field(None, description="Under a cap, what running calls may yet cost. Not in lists.")
     steps: dict[str, StepView] = Field(description="Each after those that it needs. Lists leave out the answers.")

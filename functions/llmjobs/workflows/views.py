@@ -27,6 +27,7 @@ def summary(workflow: Workflow) -> WorkflowView:
         run_id=workflow.run_id,
         priority=workflow.priority,
         reference=workflow.reference,
+        tags=workflow.tags,
         max_cost_usd=workflow.max_cost_usd,
         steps={step.name: _step_view(workflow, step) for step in workflow.steps},
         output=workflow.output,

@@ -260,6 +260,7 @@ def _job_for(
         retention_seconds=math.ceil(parent.jobs_kept_until - job.created_at),
         siblings=source.total if job.spec.priority == "economy" else 0,
         reuse=parent.reuse,
+        tags=parent.tags,
         wakes=parent.kind if wakes else None,
         pinned=_pinned_target(service, parent, job),
     )

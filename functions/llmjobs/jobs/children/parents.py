@@ -31,6 +31,7 @@ class Parent(Scheduled):
     priority: Priority = "normal"
     reuse: ReuseMode = "off"
     reference: str | None = None
+    tags: dict[str, str] = {}
     webhook_url: str | None = None
     # Its payloads may have only the fields that members may send.
     by_member: bool = False

@@ -31,6 +31,7 @@ class Spec(Stored):
     webhook_url: str | None = None
     metadata: dict[str, Any] = {}
     reference: str | None = None
+    tags: dict[str, str] = {}
     # Its name within its parent.
     custom_id: str | None = None
     # Made through /v1/responses, so it has response events too.

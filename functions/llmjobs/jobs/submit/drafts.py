@@ -115,6 +115,7 @@ def draft_job(
             webhook_url=_webhook_url_of(request),
             metadata=request.metadata,
             reference=request.reference,
+            tags=request.tags,
             timeout_seconds=times.timeout_seconds,
             background_seconds=times.background_seconds,
             needs_background=times.needs_background,

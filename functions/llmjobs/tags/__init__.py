@@ -1,0 +1,1 @@
+"""Tags on work, and usage by tag."""
