@@ -30,15 +30,22 @@ export const session = {
 };
 
 export class ApiError extends Error {
-  constructor(status, message) {
+  // Whether it is of a write that may have been done all the same.
+  isInDoubt = false;
+
+  /** `param` is the field at fault. */
+  constructor(status, message, param) {
     super(message);
     this.status = status;
+    this.param = param;
   }
 }
 
 export const get = (path, query) => request("GET", path, { query });
-export const post = (path, body = {}, query) => request("POST", path, { body, query });
-export const remove = (path, query) => request("DELETE", path, { query });
+export const post = (path, body = {}, query) => write("POST", path, { body, query });
+export const put = (path, body, query) => write("PUT", path, { body, query });
+export const patch = (path, body, query) => write("PATCH", path, { body, query });
+export const remove = (path, query) => write("DELETE", path, { query });
 
 const knownTenants = new Set();
 addEventListener("tenantschange", () => knownTenants.clear());
@@ -62,22 +69,44 @@ export function withoutBlanks(values) {
   return Object.fromEntries(Object.entries(values).filter(([, value]) => value != null && value !== ""));
 }
 
-async function request(method, path, { query = {}, body, key = session.key }) {
+// The idempotency key of each write that got no clear answer. The same write sends it again, and so is done once.
+const unanswered = new Map();
+
+async function write(method, path, options) {
+  const name = JSON.stringify([method, path, options]);
+  const isRepeat = unanswered.has(name);
+  if (!isRepeat) unanswered.set(name, crypto.getRandomValues(new Uint32Array(4)).join("-"));
+  try {
+    const reply = await request(method, path, { ...options, headers: { "idempotency-key": unanswered.get(name) } });
+    unanswered.delete(name);
+    return reply;
+  } catch (error) {
+    error.isInDoubt = !(error.status >= 400 && error.status < 500);
+    if (error.isInDoubt) error.message += " It may have been done all the same.";
+    else unanswered.delete(name);
+    if (isRepeat && [404, 409].includes(error.status)) error.message += " Your earlier try probably went through.";
+    throw error;
+  }
+}
+
+async function request(method, path, { query = {}, body, key = session.key, headers }) {
   const url = new URL(path, ROOT);
   url.search = new URLSearchParams(withoutBlanks(query));
   const reply = await fetch(url, {
     method,
-    headers: { authorization: `Bearer ${key}`, "content-type": "application/json" },
+    headers: { authorization: `Bearer ${key}`, "content-type": "application/json", ...headers },
     body: body && JSON.stringify(body),
     redirect: "manual",
     signal: AbortSignal.timeout(TIMEOUT_MS),
-  }).catch(() => {
-    throw new ApiError(0, "The service could not be reached. Check your connection.");
-  });
+  }).catch(noReply);
   // The API redirects only to the bucket, which the page's policy does not let it read.
   if (reply.type === "opaqueredirect") throw new ApiError(302, "This is too large to show here.");
-  if (reply.ok) return parseJson(await reply.text());
+  if (reply.ok) return parseJson(await reply.text().catch(noReply));
   if (reply.status === 401 && session.me) session.onRefused();
-  const failure = await reply.json().catch(() => null);
-  throw new ApiError(reply.status, failure?.error?.message ?? `The gateway answered ${reply.status}. Try again.`);
+  const { message, param } = (await reply.json().catch(() => null))?.error ?? {};
+  throw new ApiError(reply.status, message ?? `The gateway answered ${reply.status}. Try again.`, param);
+}
+
+function noReply() {
+  throw new ApiError(0, "The service could not be reached. Check your connection.");
 }

@@ -44,17 +44,17 @@ async function run({ verb, past, noun, filter, scope, note, danger }) {
   }
 
   async function submit() {
-    back.textContent = "Stop";
     while (pending.length && (await walk({ ids: pending[0] }, record))) pending.shift();
   }
 
   const body = [status, facts(scope), h("p.muted", note)];
-  const { dialog, accept, back, problem, closed } = openDialog({
+  const { dialog, accept, problem, closed } = openDialog({
     title: `${verb} ${noun}s`,
     body,
     verb,
     submit,
     danger,
+    stop: "Stop",
   });
   accept.disabled = true;
   try {

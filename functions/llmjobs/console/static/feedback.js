@@ -24,6 +24,7 @@ export function action(label, work, { look = "small", name } = {}) {
       }
     } catch (error) {
       toast(error.message, "bad");
+      if (outdatesScreen(error)) refresh();
     }
     button.ariaDisabled = null;
   }
@@ -32,39 +33,47 @@ export function action(label, work, { look = "small", name } = {}) {
   return button;
 }
 
+const outdatesScreen = (error) => error.isInDoubt || [404, 409].includes(error.status);
+
 /**
- * A dialog with a form. `submit` gets the form's values, and the names of the fields that were edited.
- * If it throws, the dialog stays open and says why.
+ * A dialog with a form, whose values `submit` gets. If that throws, the dialog stays open and says why.
+ * It cannot be left while it sends, unless it has a `stop`, which names the button that then leaves it.
  * `closed` resolves to what `submit` gave, or to undefined if the user backed out.
  */
-export function openDialog({ title, body, verb, submit, danger = false, dismiss = "Go back" }) {
+export function openDialog({ title, body, verb, submit, danger = false, dismiss = "Go back", stop }) {
   const problem = h("p.problem", { role: "alert" });
   const accept = verb && h(`button.${danger ? "danger" : "primary"}`, verb);
   const back = h("button", { type: "button", onclick: () => dialog.close() }, dismiss);
   let result;
 
+  function setSending(isSending) {
+    accept.ariaDisabled = isSending ? "true" : null;
+    if (stop) back.textContent = stop;
+    else back.disabled = isSending;
+    // Escape too. A browser lets a page refuse that only once, unless it knows this attribute.
+    dialog.setAttribute("closedby", back.disabled ? "none" : "closerequest");
+  }
+
   async function onsubmit(event) {
     event.preventDefault();
     if (!accept || accept.ariaDisabled) return;
-    accept.ariaDisabled = "true";
+    setSending(true);
     problem.textContent = "";
-    const now = values();
-    const edited = Object.keys({ ...atFirst, ...now }).filter((name) => now[name] !== atFirst[name]);
-    result = submit(now, edited);
     try {
+      result = submit(Object.fromEntries(new FormData(form)));
       await result;
       dialog.close();
     } catch (error) {
       result = undefined;
       problem.textContent = error.message;
-      accept.ariaDisabled = null;
+      setSending(false);
+      if (outdatesScreen(error)) dialog.addEventListener("close", refresh);
     }
   }
 
   const form = h("form", { onsubmit }, h("h2", title), body, problem, h("div.actions", back, accept));
-  const values = () => Object.fromEntries(new FormData(form));
-  const atFirst = values();
-  const dialog = h("dialog", { "aria-label": title }, form);
+  const oncancel = (event) => back.disabled && event.preventDefault();
+  const dialog = h("dialog", { "aria-label": title, oncancel }, form);
   const closed = new Promise((resolve) => dialog.addEventListener("close", () => resolve(result)));
   dialog.addEventListener("close", () => dialog.remove());
   document.body.append(dialog);
@@ -84,6 +93,6 @@ export function select(name, choices, current) {
   return h("select", { name, required: true }, choices.map(option));
 }
 
-export function checkbox(name, label, checked) {
-  return h("label.check", h("input", { type: "checkbox", name, checked }), label);
+export function checkbox(name, label, checked, value) {
+  return h("label.check", h("input", { type: "checkbox", name, checked, value }), label);
 }

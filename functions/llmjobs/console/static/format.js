@@ -22,22 +22,26 @@ export const dayAndTime = dated({ ...DAY, ...TIME });
 export const moment = dated({ ...DAY, ...TIME, second: "2-digit" });
 export const fullMoment = dated({ dateStyle: "medium", timeStyle: "long" });
 
+const UNITS = [
+  [86_400, "d"],
+  [3600, "h"],
+  [60, "min"],
+];
+const unitUpTo = (seconds) => UNITS.find(([size]) => seconds >= size) ?? [1, "s"];
+
 export const duration = known((seconds) => {
   if (seconds > 0 && seconds < 1) return `${Math.round(seconds * 1000)} ms`;
-  const units = [
-    [86_400, "d"],
-    [3600, "h"],
-    [60, "min"],
-  ];
-  const [size, unit] = units.find(([size]) => seconds >= size) ?? [1, "s"];
+  const [size, unit] = unitUpTo(seconds);
   return `${Number((seconds / size).toFixed(seconds < 10 * size ? 1 : 0))} ${unit}`;
 });
 
 export const relative = known((seconds) => {
-  const gap = now() - seconds;
-  if (Math.abs(gap) < 2) return "now";
-  const rough = duration(Math.abs(gap)).replace(/\.\d/, "");
-  return gap > 0 ? `${rough} ago` : `in ${rough}`;
+  const gap = Math.abs(now() - seconds);
+  if (gap < 2) return "now";
+  // A unit is used only from three of it, so that a whole number is never far out.
+  const [size, unit] = unitUpTo(gap / 3);
+  const rough = `${Math.round(gap / size)} ${unit}`;
+  return seconds < now() ? `${rough} ago` : `in ${rough}`;
 });
 
 export const cost = (usage) => (usage.incomplete && usage.cost_usd != null ? "≈ " : "") + money(usage.cost_usd);

@@ -2,7 +2,8 @@
 
 import { get, post, remove, session } from "./api.js";
 import { h } from "./dom.js";
-import { action, ask, checkbox, field, select } from "./feedback.js";
+import { action, ask } from "./feedback.js";
+import { askForm, choiceField, choicesField, flagField, textField } from "./forms.js";
 import { card, copyable, empty, heading, notice, siblings, stacked } from "./parts.js";
 import { pagedTable } from "./table.js";
 
@@ -33,40 +34,29 @@ const ACTIONS = { Test: test, Edit: edit, Rotate: rotate, Remove: discard };
 const pathOf = (endpoint) => `v1/webhook_endpoints/${endpoint.id}`;
 
 async function edit(tenant, endpoint) {
+  // Read anew, as the list may have been open for hours.
+  const current = endpoint && (await get(pathOf(endpoint), { tenant }));
   const { data: types } = await get("v1/webhook_event_types");
-  const boxes = types.map((type) => checkbox(type, type, endpoint?.event_types.includes(type)));
-  const body = [
-    field("Name", h("input", { name: "name", required: true, maxlength: 256, value: endpoint?.name })),
-    field("URL", h("input", { name: "url", type: "url", required: true, value: endpoint?.url })),
-    h("fieldset", h("legend", "Events"), h("div.choices", boxes)),
+  const fields = [
+    textField("name", "Name", { required: true, maxlength: 256 }),
+    textField("url", "URL", { required: true, type: "url" }),
+    choicesField("event_types", "Events", types, { required: true }),
   ];
-
-  async function submit(form, edited) {
-    const values = { name: form.name, url: form.url, event_types: types.filter((type) => form[type]) };
-    if (!values.event_types.length) throw new Error("Choose at least one event.");
-    if (!endpoint) return post("v1/webhook_endpoints", values, { tenant });
-    const isEdited = ([name]) => (name === "event_types" ? types : [name]).some((each) => edited.includes(each));
-    return post(pathOf(endpoint), Object.fromEntries(Object.entries(values).filter(isEdited)), { tenant });
-  }
-
-  const saved = await ask({ title: endpoint ? "Edit the endpoint" : "New endpoint", body, verb: "Save", submit });
+  const submit = (values) => post(current ? pathOf(current) : "v1/webhook_endpoints", values, { tenant });
+  const title = current ? "Edit the endpoint" : "New endpoint";
+  const saved = await askForm({ title, fields, current, verb: "Save", submit });
   if (saved?.signing_secret) await showSecret(saved.signing_secret, "Copy it now. It is not shown again.");
   return saved && `Saved ${saved.name}.`;
 }
 
 async function test(tenant, endpoint) {
-  const body = [
+  const types = endpoint.event_types.map((type) => [type, type]);
+  const fields = [
     h("p", `One signed sample goes to ${endpoint.url}, and is not tried again.`),
-    field(
-      "Event",
-      select(
-        "event_type",
-        endpoint.event_types.map((type) => [type, type]),
-      ),
-    ),
+    choiceField("event_type", "Event", types),
   ];
-  const submit = (form) => post(`${pathOf(endpoint)}/test`, form, { tenant });
-  const sent = await ask({ title: `Test ${endpoint.name}`, body, verb: "Send", submit });
+  const submit = (values) => post(`${pathOf(endpoint)}/test`, values, { tenant });
+  const sent = await askForm({ title: `Test ${endpoint.name}`, fields, verb: "Send", submit });
   if (!sent) return;
   const wasTaken = sent.status_code >= 200 && sent.status_code < 300;
   const reply = notice(wasTaken ? "good" : "bad", `It answered HTTP ${sent.status_code}.`);
@@ -97,12 +87,12 @@ function ownUrlCard(tenant) {
 }
 
 function askToRotate(path, tenant) {
-  const body = [
-    checkbox("overlap", "Sign with the old secret too for 24 hours", true),
-    h("p.muted", "Clear this after a leak. The receiver then refuses events until it has the new secret."),
-  ];
-  const submit = (form) => post(path, { keep_old_secret_active_for_24_hours: Boolean(form.overlap) }, { tenant });
-  return ask({ title: "Rotate the secret?", body, verb: "Rotate secret", submit });
+  const overlap = flagField("keep_old_secret_active_for_24_hours", "Sign with the old secret too for 24 hours", {
+    initial: true,
+    hint: "Clear this after a leak. The receiver then refuses events until it has the new secret.",
+  });
+  const submit = (values) => post(path, values, { tenant });
+  return askForm({ title: "Rotate the secret?", fields: [overlap], verb: "Rotate secret", submit });
 }
 
 function showSecret(secret, about) {

@@ -3,20 +3,15 @@
 import { get, post, session } from "./api.js";
 import { h } from "./dom.js";
 import { deleteButton } from "./erasing.js";
-import { action, ask, field, select } from "./feedback.js";
+import { action } from "./feedback.js";
 import { counted, money, number } from "./format.js";
+import { amountField, askForm, choiceField, countField, namesField, textField } from "./forms.js";
 import { badge, empty, heading } from "./parts.js";
 import { pauseButton } from "./pausing.js";
 import { linkTo } from "./place.js";
 import { costInWords, spendMeter } from "./spending.js";
 import { PAGE_ROWS, pagedTable } from "./table.js";
 
-const NUMBERS = {
-  monthly_budget_usd: ["Monthly budget (USD)", { min: 0, step: "any" }],
-  max_unfinished_jobs: ["Unfinished jobs", { min: 1 }],
-  max_in_flight: ["Calls in flight", { min: 1 }],
-  retention_days: ["Retention (days)", { min: 1 }],
-};
 const PRIORITIES = { urgent: "Urgent", normal: "Normal", economy: "Economy" };
 const ERASED = "Its keys and work stop, and all its jobs, files and endpoints are erased. Its usage totals stay.";
 
@@ -73,6 +68,8 @@ function limits(tenant) {
     models && (models.length ? `Only ${models.join(", ")}` : "No model allowed"),
     jobs && `${number(jobs)} unfinished`,
     calls && `${number(calls)} in flight`,
+    tenant.requests_per_minute && `${number(tenant.requests_per_minute)} requests/min`,
+    tenant.tokens_per_minute && `${number(tenant.tokens_per_minute)} tokens/min`,
     days && `kept ${counted(days, "day")}`,
     tenant.default_priority !== "normal" && `${tenant.default_priority} by default`,
   ];
@@ -84,39 +81,28 @@ function toggle({ id, paused }) {
 }
 
 function edit(tenant) {
-  const numberField = ([name, [label, bounds]]) =>
-    field(label, h("input", { name, type: "number", value: tenant?.[name], ...bounds }));
-  const models = tenant?.allowed_models?.join(", ");
-  const body = [
-    !tenant &&
-      field(
-        "Name",
-        h("input", { name: "id", required: true, maxlength: 64 }),
-        "Letters, digits, dots, dashes and underscores.",
-      ),
+  const naming = { required: true, maxlength: 64, hint: "Letters, digits, dots, dashes and underscores." };
+  const fields = [
+    !tenant && textField("id", "Name", naming),
     h("p.muted", "An empty field means no limit."),
-    h("div.fields", Object.entries(NUMBERS).map(numberField)),
-    field("Allowed models", h("input", { name: "allowed_models", value: models }), "Separated by commas."),
-    field(
-      "Default priority",
-      select("default_priority", Object.entries(PRIORITIES), tenant?.default_priority ?? "normal"),
-    ),
+    [
+      amountField("monthly_budget_usd", "Monthly budget (USD)"),
+      countField("max_unfinished_jobs", "Unfinished jobs"),
+      countField("requests_per_minute", "Requests a minute"),
+      countField("tokens_per_minute", "Tokens a minute"),
+      countField("max_in_flight", "Calls in flight"),
+      countField("retention_days", "Retention (days)"),
+    ],
+    namesField("allowed_models", "Allowed models", { hint: "Separated by commas." }),
+    choiceField("default_priority", "Default priority", PRIORITIES, { initial: "normal" }),
   ];
 
-  // Only what was edited is sent, so that a change made elsewhere meanwhile stands.
-  async function submit(form, edited) {
-    const settings = Object.fromEntries(edited.map((name) => [name, settingOf(name, form[name].trim())]));
+  async function submit(settings) {
     const saved = await post(tenant ? `v1/tenants/${tenant.id}` : "v1/tenants", settings);
     dispatchEvent(new Event("tenantschange"));
     return `Saved ${saved.id}.`;
   }
 
-  return ask({ title: tenant ? `Limits of ${tenant.id}` : "New tenant", body, verb: "Save", submit });
-}
-
-function settingOf(name, text) {
-  if (name in NUMBERS) return text ? Number(text) : null;
-  if (name !== "allowed_models") return text;
-  const models = text.split(/\s*,\s*/).filter(Boolean);
-  return models.length ? models : null;
+  const title = tenant ? `Limits of ${tenant.id}` : "New tenant";
+  return askForm({ title, fields, current: tenant, verb: "Save", submit });
 }
