@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { action, toast } from "./feedback.js";
 import { fullMoment, relative, shortId, words } from "./format.js";
 import { icon } from "./icons.js";
-import { go, here, linkTo, linkWith, pathOf } from "./place.js";
+import { go, here, linkBack, linkTo, linkWith, pathOf } from "./place.js";
 
 const TONES = {
   good: ["completed", "delivered", "healthy", "active"],
@@ -27,6 +27,7 @@ export const toneOf = (state) => Object.keys(TONES).find((tone) => TONES[tone].i
 export const badge = (state, label = words(state)) => h(`span.badge.${toneOf(state)}`, label);
 export const when = (seconds) => h("time", { title: fullMoment(seconds) }, relative(seconds));
 export const notice = (tone, ...content) => h(`div.notice.${tone}`, content);
+export const backLink = (section, title) => h("a.back", { href: linkBack(section) }, `← ${title}`);
 export const stacked = (first, second) => h("div.stacked", h("div", first), second && h("div.muted", second));
 
 export function heading(title, about, ...actions) {

@@ -3,11 +3,31 @@
 import { withoutBlanks } from "./api.js";
 
 const SECTION_BY_PREFIX = new Map(
-  Object.entries({ job: "jobs", resp: "jobs", batch: "batches", wf: "workflows", erasure: "erasures" }),
+  Object.entries({
+    job: "jobs",
+    batch: "batches",
+    wf: "workflows",
+    run: "runs",
+    sched: "schedules",
+    erasure: "erasures",
+    resp: "jobs",
+  }),
 );
 
-export function here() {
-  const [path, query] = location.hash.replace(/^#\/?/, "").split("?");
+// The address of each list as it was last seen. Every entry of the browser's history has a copy, which outlasts a reload.
+let lists = {};
+
+function rememberList() {
+  const { section, id } = here();
+  lists = { ...(history.state?.lists ?? lists), ...(!id && { [section]: location.hash }) };
+  history.replaceState({ lists }, "");
+}
+
+addEventListener("hashchange", rememberList);
+rememberList();
+
+export function here(address = location.hash) {
+  const [path, query] = address.replace(/^#\/?/, "").split("?");
   const [section, id] = path.split("/");
   return { path, section: section || "overview", id, params: Object.fromEntries(new URLSearchParams(query)) };
 }
@@ -27,6 +47,12 @@ export function linkTo(path, params = {}) {
 /** A link to this screen with some filters changed, from its first page. */
 export function linkWith(changes) {
   return linkTo(here().path, { ...here().params, after: null, ...changes });
+}
+
+/** A link to a list with the filters and the page that it last had, unless another tenant has been chosen since. */
+export function linkBack(section) {
+  const last = lists[section];
+  return last && here(last).params.tenant === here().params.tenant ? last : linkTo(section);
 }
 
 export function go(link) {

@@ -36,11 +36,18 @@ export function usageFacts(usage) {
   return [figures, used.incomplete && h("p.muted", "Some call's tokens or price are unknown.")];
 }
 
-/** For the dialog that retries a batch or a workflow: a field if it has a cap, and the request's body. */
-export function capChange({ max_cost_usd: cap }) {
-  const input = h("input", { name: "cap", type: "number", min: 0, step: "any", required: true, value: cap });
+/** Of a batch, a workflow or a run. */
+export const wasStoppedByCap = (work) => work.stopped_by_cap || work.error?.code === "cost_cap_reached";
+
+/** For the dialog that retries a batch, a workflow or a run: a field if it has a cap, and the request's body. */
+export function capChange(work) {
+  const [cap, spent] = [work.max_cost_usd, work.usage?.cost_usd ?? 0];
+  const isSpent = wasStoppedByCap(work) || spent >= cap;
+  const value = isSpent ? Number((2 * Math.max(cap, spent)).toPrecision(2)) : cap;
+  const input = h("input", { name: "cap", type: "number", min: 0, step: "any", required: true, value });
+  const hint = `It includes the ${money(spent)} spent so far.${isSpent ? ` The cap of ${money(cap)} is used up.` : ""}`;
   return {
-    field: cap != null && field("Cost cap (USD)", input, "For all of its runs together."),
+    field: cap != null && field("Cost cap (USD)", input, hint),
     body: (form) => (cap == null || Number(form.cap) === cap ? {} : { max_cost_usd: Number(form.cap) }),
   };
 }
