@@ -32,6 +32,7 @@ def a_table_on_two_nights(world):
         assert standing(runs.written(run)) == [f"Of Sort {text}" for text in texts]
         assert run["counts"] == counts(2, completed=2, reused=1)
     assert standing(world.ask("GET", f"{path}/results").json()["data"]) == ["Of Sort a", "Of Sort b"]
+    assert world.ask("GET", f"{path}/estimate").json()["requests"] == 1
     assert len(world.ask("GET", "/v1/runs").json()["data"]) == 2
     totals = [DailyUsage.from_item(item) for item in world.aws.items() if item.get("kind") == {"S": DailyUsage.kind}]
     assert sum(each.tally.reused for each in totals) == 2

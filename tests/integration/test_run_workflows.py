@@ -64,6 +64,8 @@ def test_all_its_workflows_spend_from_one_cap(world, runs):
     run = runs.finish(table(*"abcd"), workflow=CHAIN, max_cost_usd=0.4)
 
     assert (run["status"], run["error"]["code"], len(prompts(world))) == ("failed", "cost_cap_reached", 3)
+    assert run["stopped_rows"] == run["counts"]["failed"] == len(runs.results(run, only="stopped"))
+    assert runs.client.get(f"/v1/runs/{run['id']}/estimate").json()["requests"] == 8
     run = runs.retry(run, max_cost_usd=10)
     assert (run["counts"], len(prompts(world))) == (counts(4, completed=4), 8)
     assert run["usage"]["cost_usd"] == pytest.approx(8 * 0.14)

@@ -167,6 +167,21 @@ def test_one_cap_stops_the_run_and_a_higher_one_finishes_it(world, runs):
     assert len(prompts(world)) == 6
 
 
+def test_rows_that_failed_are_counted_and_found_apart_from_those_that_were_stopped(world, runs, monkeypatch):
+    monkeypatch.setattr("llmjobs.runs.results._SEARCHED_ROWS", 2)
+    world.configure(PRICES, buckets=BUCKETS, workers={"refill": False}, batches={"window": 1})
+
+    def found(only, limit=1000):
+        return [each["index"] for each in runs.results(run, limit, only=only)]
+
+    run = runs.finish(table("bad", "a", "", "b", "c", "bad"), max_cost_usd=CALL_USD)
+
+    assert (run["counts"]["failed"], run["stopped_rows"], run["retryable"]) == (4, 2, True)
+    assert [found("failed"), found("stopped"), found("stopped", 1), found("skipped")] == [[0, 5], [3, 4], [3, 4], [2]]
+    run = runs.retry(run, max_cost_usd=10, only_capped=True)
+    assert (run["counts"]["failed"], run["stopped_rows"], found("stopped")) == (2, 0, [])
+
+
 @pytest.mark.parametrize("seconds", [None, 3])
 def test_a_cancelled_run_keeps_its_answers_and_can_be_taken_up_again(world, runs, seconds):
     world.configure(PRICES, buckets=BUCKETS, workers={"refill": False}, batches={"window": 1})
@@ -226,6 +241,21 @@ def test_an_estimate_leaves_out_what_would_be_reused_and_calls_nobody(world, run
     assert (one["requests"], one["cost_usd"]["normal"]) == (1, pytest.approx(1, abs=0.05))
     assert (estimate("a")["cost_usd"]["normal"], estimate("a", reuse=False)["requests"]) == (0, 1)
     assert len(world.provider.requests) == 1
+
+
+def test_a_started_run_keeps_the_estimate_that_it_had_before(world, runs, monkeypatch):
+    runs.finish(table("a"))
+    body = runs.body(table("a", "b", "b", "c", ""))
+    before = runs.client.post("/v1/estimates", json={"run": body}).json()
+    path = f"/v1/runs/{runs.start(body['input'])['id']}/estimate"
+    assert runs.client.get(path).json()["error"]["code"] == "not_matched"
+
+    world.settle()
+
+    assert runs.client.get(path).json() == before
+    monkeypatch.setattr("llmjobs.estimates.runs._STARTED_ROWS", 1)
+    scaled = runs.client.get(path).json()
+    assert (scaled["cost_usd"], scaled["assumptions"][-1][:20]) == (before["cost_usd"], "The first 1 of the 2")
 
 
 def test_an_estimate_that_cannot_read_all_rows_takes_the_rest_to_be_like_those_it_read(runs, monkeypatch):

@@ -122,6 +122,9 @@ def test_a_night_that_cannot_start_sends_an_event_and_the_next_one_runs(nightly)
 
     assert [nightly.night()["status"] for _ in range(2)] == ["failed", "started"]
     assert nightly.events() == [("schedule.failed", "source_not_found")]
+    shown = nightly.get()
+    assert [turn["run_id"] for turn in shown["turns"]] == [nightly.runs()[0]["id"], None]
+    assert shown["next_runs_at"] == [utc(f"2026-06-{day}T00:30") for day in range(13, 18)]
 
 
 def test_a_night_is_skipped_while_the_last_run_is_open(world, nightly):

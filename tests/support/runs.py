@@ -71,11 +71,11 @@ class Runs:
         return self.ended(self.act(run, "retry", **body).raise_for_status().json())
 
     def results(self, run, limit=1000, **query):
-        results, has_more = [], True
-        while has_more:
-            page = query | {"limit": limit, "after": results[-1]["index"] if results else -1}
+        results, reply = [], {"has_more": True, "last_index": -1}
+        while reply["has_more"]:
+            page = query | {"limit": limit, "after": reply["last_index"]}
             reply = self.client.get(f"/v1/runs/{run['id']}/results", params=page).raise_for_status().json()
-            results, has_more = results + reply["data"], reply["has_more"]
+            results += reply["data"]
         return results
 
     def output(self, run):

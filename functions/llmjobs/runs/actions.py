@@ -16,14 +16,13 @@ from llmjobs.jobs.submit.staging import note_staging
 from llmjobs.jobs.submit.tenant_limits import check_budget
 from llmjobs.providers.registry import Providers
 from llmjobs.runs import sources
-from llmjobs.runs.model import CANCELLED, EXPIRED, MANIFEST, Destination, Run, Stage, run_key
+from llmjobs.runs.model import MANIFEST, Destination, Run, Stage, run_key
 from llmjobs.runs.reading import columns_of, save_source
 from llmjobs.runs.recipes import Recipe, WorkflowRecipe, recipe_for, save_recipe
 from llmjobs.runs.records import Records
 from llmjobs.runs.schemas import InputFormat, RunRequest
 from llmjobs.runs.writing import output_bucket
 from llmjobs.service import Service
-from llmjobs.setbacks import INTERNAL_ERROR
 from llmjobs.stepper import send_steps
 from llmjobs.tally import to_nanos
 from llmjobs.tenants.store import retention_seconds, settings_of
@@ -186,16 +185,8 @@ def cancel(service: Service, run: Run) -> Run:
 def retry(service: Service, run: Run, max_cost_usd: float | None, *, only_capped: bool = False) -> Run:
     """Run only the rows that did not complete, and write the output again."""
     now, last_end, number = service.clock.now(), run.jobs_kept_until - 2 * limits.HOUR, run.round
-    if run.is_open:
-        raise Conflict(f"{run.id} is {run.status}. Only one that has ended can be retried.", code="not_retryable")
-    if (
-        run.stage is Stage.READING
-        and run.error
-        and run.error.code not in (CANCELLED.code, EXPIRED.code, INTERNAL_ERROR)
-    ):
-        raise Conflict(f"The source of {run.id} could not be read. Start a new run.", code="not_retryable")
-    if run.status is Status.COMPLETED and run.counts.failed == run.counts.refused:
-        raise Conflict(f"Every row of {run.id} that can be a request has completed.", code="not_retryable")
+    if run.retry_refusal:
+        raise Conflict(run.retry_refusal, code="not_retryable")
     if now >= last_end:
         raise Conflict(f"{run.id} is too near the end of its retention. Start a new run.", code="not_retryable")
     if run.counts.failed > run.counts.refused:
@@ -213,7 +204,7 @@ def retry(service: Service, run: Run, max_cost_usd: float | None, *, only_capped
             renewal=None,
             # Its rows were looked up long ago, and another run may have bought them since.
             reuse="on" if row.reuses and row.looked_up else row.reuse,
-            counts=row.counts.but(failed=row.counts.refused),
+            counts=row.counts.but(failed=row.counts.refused, stopped=0),
             cursor=0,
             only_capped=only_capped,
             over_budget=False,

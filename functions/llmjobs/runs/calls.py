@@ -12,7 +12,7 @@ from llmjobs.jobs.reuse.model import Facts
 from llmjobs.jobs.schemas import JobRequest, Status
 from llmjobs.jobs.submit.drafts import Draft, draft_job
 from llmjobs.runs.ending import stop_feeding
-from llmjobs.runs.model import EXPIRED, Run
+from llmjobs.runs.model import EXPIRED, Run, was_stopped
 from llmjobs.runs.pieces import Index, Row, read_index, rows_of_children
 from llmjobs.runs.recipes import CallRecipe, read_recipe
 from llmjobs.service import Service
@@ -41,16 +41,16 @@ def feed_calls(service: Service, run: Run) -> None:
 
 def count_calls(index: Index, run: Run, jobs: Children) -> Run:
     counts = run.counts.but(usage=Tally.total([run.usage, *(job.usage for job in jobs.ended)]))
-    failed = sum(map(index.weight_of, jobs.missing))
+    counts = counts.with_failed(sum(map(index.weight_of, jobs.missing)))
     for job in jobs.ended:
         rows = index.weight_of(number_of(job.id))
         if job.status is Status.COMPLETED and (attempt := job.attempt(job.answer)):
             counts = counts.with_completed(rows, reused=rows - 1, price=Facts.of(attempt).price)
             counts = counts.but(reused=counts.reused + bool(job.reused))
         else:
-            failed += rows
+            counts = counts.with_failed(rows, stopped=was_stopped(job.status, job.error.code if job.error else None))
     ran_out = any(job.error and job.error.code == EXPIRED.code for job in jobs.ended)
-    return run.but(counts=counts.but(failed=counts.failed + failed), ran_out=run.ran_out or ran_out)
+    return run.but(counts=counts, ran_out=run.ran_out or ran_out)
 
 
 def draft_call(service: Service, run: Run, request: dict[str, Any], job_id: str) -> Draft:
@@ -92,5 +92,5 @@ class _Calls:
         if passed.job and passed.before:
             run = run.but(counts=run.counts.but(usage=run.usage - passed.before.usage))
         elif not passed.job and not (passed.before and passed.before.status is Status.COMPLETED):
-            run = run.but(counts=run.counts.but(failed=run.counts.failed + self._index.weight_of(call.number)))
+            run = run.but(counts=run.counts.with_failed(self._index.weight_of(call.number)))
         return run.past(call.number)

@@ -7,7 +7,7 @@ from llmjobs.aws.records import Key, Stored
 from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.waiting.spending import CAP_MESSAGE, COST_CAP_REACHED
 from llmjobs.runs.schemas import OutputFormat
-from llmjobs.setbacks import PATIENCE
+from llmjobs.setbacks import INTERNAL_ERROR, PATIENCE
 from llmjobs.tables.layout import Cursor, Layout
 from llmjobs.tally import Tally
 from llmjobs.workflows.model import Fault, JobLikeParent, fault
@@ -17,6 +17,11 @@ CANCELLED = fault("cancelled", "The run was cancelled before this row had comple
 CAP_REACHED = fault(COST_CAP_REACHED, CAP_MESSAGE)
 EXPIRED = fault("expired", "The run's time ran out before every row had completed.")
 OVER_BUDGET = fault("monthly_budget_usd", "The tenant has spent its monthly_budget_usd, so no answer was bought.")
+
+
+def was_stopped(status: str, code: str | None) -> bool:
+    """Of a child that did not complete: whether that was none of its own doing."""
+    return status == Status.CANCELLED or code in (CAP_REACHED.code, EXPIRED.code)
 
 
 class Stage(StrEnum):
@@ -57,6 +62,8 @@ class Counts(Stored):
     completed: int = 0
     reused: int = 0
     failed: int = 0
+    # Those of the failed that were stopped, or never started.
+    stopped: int = 0
     usage: Tally = Tally()
     # What its reused rows have saved that is not yet in the tenant's totals. They have no job to carry it there.
     uncounted: Tally = Tally()
@@ -69,8 +76,11 @@ class Counts(Stored):
         saving = Tally(reused=reused, saved=reused * price)
         return counts.but(usage=self.usage + saving, uncounted=self.uncounted + saving)
 
+    def with_failed(self, rows: int, *, stopped: bool = False) -> "Counts":
+        return self.but(failed=self.failed + rows, stopped=self.stopped + rows * stopped)
+
     def as_final(self) -> "Counts":
-        return self.but(failed=self.total - self.completed - self.skipped)
+        return self.with_failed(self.total - self.completed - self.skipped - self.failed, stopped=True)
 
 
 class Destination(Stored):
@@ -144,8 +154,19 @@ class Run(JobLikeParent):
         return (self.cancelling_at or self.expires_at) if may_be_away else super().gives_up_at(failing_since)
 
     def runs_again(self, status: Status, code: str | None) -> bool:
-        was_stopped = status is Status.CANCELLED or code in (CAP_REACHED.code, EXPIRED.code)
-        return super().runs_again(status, code) and (was_stopped or not self.only_capped)
+        return super().runs_again(status, code) and (was_stopped(status, code) or not self.only_capped)
+
+    @property
+    def retry_refusal(self) -> str | None:
+        """Why a retry would find nothing to do."""
+        if self.is_open:
+            return f"{self.id} is {self.status}. Only one that has ended can be retried."
+        was_interrupted = not self.error or self.error.code in (CANCELLED.code, EXPIRED.code, INTERNAL_ERROR)
+        if self.stage is Stage.READING and not was_interrupted:
+            return f"The source of {self.id} could not be read. Start a new run."
+        if self.status is Status.COMPLETED and self.counts.failed == self.counts.refused:
+            return f"Every row of {self.id} that can be a request has completed."
+        return None
 
     def past(self, child: int) -> "Run":
         return self.but(cursor=child + 1, reached=max(self.reached, child + 1))

@@ -17,10 +17,10 @@ from llmjobs.jobs.state.model import Job
 from llmjobs.jobs.views import public_error
 from llmjobs.portions import in_portions
 from llmjobs.protocols import format_of, read_answer
-from llmjobs.runs.model import CANCELLED, Run, Stage
+from llmjobs.runs.model import CANCELLED, Run, Stage, was_stopped
 from llmjobs.runs.pieces import LEFT_OUT, SKIPPED, Row, read_index, rows_at
 from llmjobs.runs.recipes import CallRecipe, read_recipe
-from llmjobs.runs.schemas import ResultPage, RunResult
+from llmjobs.runs.schemas import ResultPage, RunResult, Unanswered
 from llmjobs.runs.workflows import was_reused
 from llmjobs.service import Service
 from llmjobs.shapes import Usage
@@ -40,6 +40,10 @@ _RESULT_BYTES = 1000
 _PAGE_BYTES = 3500 * limits.KB
 _OMITTED: Result = {"output_text": None, "output_json": None, "response": None, "output_omitted": True}
 _AT_ONCE = 8
+# No index holds the rows without an answer, so one request looks only so far for them.
+_SEARCHED_ROWS = 5000
+_SEARCHED_AT_ONCE = 200
+_SEARCH_SECONDS = 10
 
 
 class _Outcome(NamedTuple):
@@ -227,4 +231,30 @@ def result_page(service: Service, run: Run, first: int, limit: int, *, with_resp
             result |= _OMITTED
         page.append(RunResult.model_validate(result))
         room -= size
-    return ResultPage(data=page, has_more=len(page) < len(places))
+    return ResultPage(data=page, has_more=len(page) < len(places), last_index=page[-1].index if page else None)
+
+
+def unanswered_page(service: Service, run: Run, first: int, limit: int, only: Unanswered) -> ResultPage:
+    """It reads no answer. It may be short, or empty, while more follow."""
+    if run.stage in (Stage.READING, Stage.MATCHING):
+        return ResultPage(data=[], has_more=False)
+    results, until = Results(service, run, largest=0), service.clock.now() + _SEARCH_SECONDS
+    page, room, last = list[RunResult](), _PAGE_BYTES, first - 1
+    for result, _ in results.at(islice(results.places(first), _SEARCHED_ROWS), _SEARCHED_AT_ONCE):
+        if _why_unanswered(run, result) == only:
+            if (room := room - len(jsontext.dump_repaired(result))) < 0 and page:
+                break
+            page.append(RunResult.model_validate(result))
+        last = result["index"]
+        if len(page) == limit or service.clock.now() > until:
+            break
+    has_more = next(results.places(last + 1), None) is not None
+    return ResultPage(data=page, has_more=has_more, last_index=last if last >= first else None)
+
+
+def _why_unanswered(run: Run, result: Result) -> Unanswered | None:
+    if not (error := result["error"]):
+        return "skipped" if result["status"] == SKIPPED else None
+    halt, has_child = run.stopped_by or run.error, result["job_id"] or result["workflow_id"]
+    never_started = not has_child and halt and halt.code == error["code"]
+    return "stopped" if never_started or was_stopped(result["status"], error["code"]) else "failed"

@@ -14,6 +14,8 @@ InputFormat = Literal["csv", "tsv", "jsonl", "parquet", "xlsx", "documents", "ba
 OutputFormat = Literal["jsonl", "csv", "parquet"]
 # A row is skipped if every cell that the request names is empty.
 RowStatus = Literal["queued", "in_progress", "completed", "failed", "cancelled", "skipped"]
+# Rows without an answer. One is stopped if a cap, a budget, a cancel or the deadline kept it from completing.
+Unanswered = Literal["failed", "stopped", "skipped"]
 _S3Address = Annotated[str, Field(pattern=r"^s3://", max_length=limits.URL_CHARS)]
 _Name = Annotated[str, Field(min_length=1, max_length=limits.RECORD_NAME_CHARS)]
 
@@ -97,7 +99,10 @@ class RunView(Output):
     model: str | None = Field(description="Null for a workflow, and for a batch file that names its own.")
     priority: Priority
     reuse: bool
+    stage: str = Field(description="reading, matching, reusing, feeding or writing. Once it has ended, its last.")
     counts: RowCounts
+    stopped_rows: int = Field(description="Those of `counts.failed` that a cap, a cancel or the deadline stopped.")
+    retryable: bool = Field(description="It has ended, and a retry would find something to do.")
     usage: Usage
     max_cost_usd: float | None
     reserved_usd: float | None = Field(None, description="Under a cap, what running calls may yet cost. Not in lists.")
@@ -139,5 +144,6 @@ class RunResult(Output):
 
 class ResultPage(Output):
     object: Literal["list"] = "list"
-    data: list[RunResult] = Field(description="In input order. Pass the last `index` as `after` for more.")
+    data: list[RunResult] = Field(description="In input order.")
     has_more: bool
+    last_index: int | None = Field(None, description="Of the last row that was looked at. Pass it as `after` for more.")

@@ -16,7 +16,7 @@ from llmjobs.jobs.children.window import window_after
 from llmjobs.jobs.schemas import Status
 from llmjobs.portions import in_portions
 from llmjobs.runs.ending import stop_feeding
-from llmjobs.runs.model import CAP_REACHED, EXPIRED, Run
+from llmjobs.runs.model import CAP_REACHED, EXPIRED, Run, was_stopped
 from llmjobs.runs.pieces import Index, Row, read_index, rows_of_children
 from llmjobs.runs.recipes import WorkflowRecipe, read_recipe
 from llmjobs.service import Service
@@ -50,7 +50,8 @@ def feed_workflows(service: Service, run: Run) -> None:
         counted = _count(run, found.get(number), index.weight_of(number))
         # Why one of that round ended says nothing of this one.
         is_old = number >= run.cursor
-        run = run.but(counts=counted.counts.but(failed=run.counts.failed)) if is_old else counted
+        as_before = counted.counts.but(failed=run.counts.failed, stopped=run.counts.stopped)
+        run = run.but(counts=as_before) if is_old else counted
     numbers, goes_on = [number for number in numbers if number not in ended], start + _STEP_WORKFLOWS < len(numbers)
     waits = [each.waiting_for for each in unfinished.values()]
     run = run.but(
@@ -103,9 +104,9 @@ def _count(run: Run, workflow: Workflow | None, rows: int) -> Run:
         usage = workflow.usage
         counts = counts.with_completed(rows, reused=rows - 1, price=usage.nanos + usage.saved)
         return run.but(counts=counts.but(reused=counts.reused + was_reused(workflow)))
-    code = workflow and workflow.error and workflow.error.code
+    code = workflow.error.code if workflow and workflow.error else None
     return run.but(
-        counts=counts.but(failed=counts.failed + rows),
+        counts=counts.with_failed(rows, stopped=workflow is not None and was_stopped(workflow.status, code)),
         reached_cap=run.reached_cap or code == CAP_REACHED.code,
         ran_out=run.ran_out or code == EXPIRED.code,
     )

@@ -31,6 +31,7 @@ class TurnView(Output):
     scheduled_for: int
     status: TurnStatus
     error: JobError | None = Field(description="Why no run was started.")
+    run_id: str | None = None
 
 
 class ScheduleView(Output):
@@ -44,5 +45,7 @@ class ScheduleView(Output):
     run: dict[str, Any] | None = Field(None, description="As it was given. Lists and events leave it out.")
     next_run_at: int | None = Field(description="Null while it is paused.")
     last_turn: TurnView | None = Field(description="What happened when it was last due.")
+    next_runs_at: list[int] = Field([], description="Its next five times. Lists and events leave them out.")
+    turns: list[TurnView] = Field([], description="Its last ten, newest first. Lists and events leave them out.")
     last_run_id: str | None
     created_at: int

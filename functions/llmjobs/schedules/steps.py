@@ -79,7 +79,7 @@ def _asleep(schedule: Schedule, at: float) -> Schedule:
 
 def _note(service: Service, schedule: Schedule, turn: Turn) -> None:
     """The row is written together with the event of a turn that made no run."""
-    schedule, now, deliveries = schedule.but(last_turn=turn), service.clock.now(), []
+    schedule, now, deliveries = schedule.after(turn), service.clock.now(), []
     if turn.status != "started":
         schedule = schedule.but(events=schedule.events + 1)
         event = Event(

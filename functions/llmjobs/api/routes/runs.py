@@ -11,12 +11,13 @@ from llmjobs.api.retries import create_once
 from llmjobs.api.router import Call, Router
 from llmjobs.api.routes.jobs import SUBMIT_HEADERS, WaitQuery
 from llmjobs.api.routes.workflows import WorkflowQuery
+from llmjobs.estimates.schemas import Estimate
 from llmjobs.jobs.children.store import ObjectMissing, await_parent, find_parent, no_such_parent
 from llmjobs.jobs.schemas import Status
 from llmjobs.runs import actions
 from llmjobs.runs.model import Run
-from llmjobs.runs.results import result_page
-from llmjobs.runs.schemas import ResultPage, RunRequest, RunRetry, RunView
+from llmjobs.runs.results import result_page, unanswered_page
+from llmjobs.runs.schemas import ResultPage, RunRequest, RunRetry, RunView, Unanswered
 from llmjobs.runs.views import run_view
 from llmjobs.shapes import Page, Query
 from llmjobs.telemetry import tolerated
@@ -28,6 +29,9 @@ class ResultQuery(Query):
     after: Annotated[int, Field(ge=-1, lt=10**9, description="A result's `index`.")] = -1
     limit: Annotated[int, Field(ge=1, le=limits.ITEM_PAGE_ITEMS)] = limits.PAGE_ITEMS
     response: Annotated[bool, Field(description="Whether each result has the provider's whole body too.")] = False
+    only: Annotated[Unanswered | None, Field(description="A page may then be short, or empty, while more follow.")] = (
+        None
+    )
 
 
 @router.post("/v1/runs", status=202, parameters=SUBMIT_HEADERS)
@@ -64,7 +68,21 @@ def list_run_results(call: Call, run_id: str, query: ResultQuery) -> ResultPage:
     """A result for each record as it stands, in input order. There are none until the whole source has been read."""
     run = _find(call, run_id)
     try:
+        if query.only:
+            return unanswered_page(call.service, run, query.after + 1, query.limit, query.only)
         return result_page(call.service, run, query.after + 1, query.limit, with_response=query.response)
+    except ObjectMissing:
+        raise no_such_parent(Run, run_id) from None
+
+
+@router.get("/v1/runs/{run_id}/estimate")
+def get_run_estimate(call: Call, run_id: str) -> Estimate:
+    """What the rows that a run could not reuse should cost in all, at today's prices. No provider is called."""
+    # Kept out of the cold starts of the other routes.
+    from llmjobs.estimates.runs import estimate_started
+
+    try:
+        return estimate_started(call.service, _find(call, run_id))
     except ObjectMissing:
         raise no_such_parent(Run, run_id) from None
 

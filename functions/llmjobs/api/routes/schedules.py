@@ -22,7 +22,7 @@ class ScheduleQuery(PageQuery):
 def create_schedule(call: Call, body: ScheduleRequest) -> ScheduleView:
     """Start a run at each time that `cron` names."""
     create = partial(actions.create, call.service, call.caller, body)
-    return create_once(call, create, is_cancelled=lambda made: False).view(with_run=True)
+    return create_once(call, create, is_cancelled=lambda made: False).view(whole=True)
 
 
 @router.get("/v1/schedules")
@@ -36,13 +36,13 @@ def list_schedules(call: Call, query: ScheduleQuery) -> Page[ScheduleView]:
 @router.get("/v1/schedules/{schedule_id}")
 def get_schedule(call: Call, schedule_id: str) -> ScheduleView:
     """A schedule, with its next time and what happened at its last."""
-    return _find(call, schedule_id).view(with_run=True)
+    return _find(call, schedule_id).view(whole=True)
 
 
 @router.patch("/v1/schedules/{schedule_id}")
 def update_schedule(call: Call, schedule_id: str, body: ScheduleChange) -> ScheduleView:
     """Change, pause or resume a schedule. A run that it has started goes on."""
-    return actions.change(call.service, call.caller, _find(call, schedule_id), body).view(with_run=True)
+    return actions.change(call.service, call.caller, _find(call, schedule_id), body).view(whole=True)
 
 
 @router.delete("/v1/schedules/{schedule_id}")
