@@ -5,7 +5,7 @@ from llmjobs.batches.schemas import BatchStatus, BatchView, ListedResult
 from llmjobs.erasure.schemas import ErasureView
 from llmjobs.estimates.schemas import Estimate
 from llmjobs.files.schemas import FileText, FileView
-from llmjobs.jobs.schemas import AttemptView, JobError, JobView, Status
+from llmjobs.jobs.schemas import AttemptView, JobError, JobView, Status, WaitView
 from llmjobs.pacing.schemas import KeyRefusedEvent, ProviderTestView, ProviderView
 from llmjobs.providers.schemas import ProviderKeyView, RouteView
 from llmjobs.runs.schemas import RunResult, RunView
@@ -62,6 +62,7 @@ __all__ = [
     "TryView",
     "Usage",
     "UsageRow",
+    "WaitView",
     "WebhookEvent",
     "WorkflowView",
 ]

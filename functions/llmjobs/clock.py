@@ -19,3 +19,7 @@ class Clock:
     def wait(self, work: Collection["futures.Future[Any]"], seconds: float) -> None:
         """Return when any of `work` is done, or after `seconds`."""
         futures.wait(work, max(0, seconds), futures.FIRST_COMPLETED)
+
+
+def in_ms(seconds: float) -> int:
+    return round(seconds * 1000)

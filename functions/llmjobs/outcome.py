@@ -48,6 +48,8 @@ class Outcome(Stored):
     code: str | None = None
     message: str | None = None
     status_code: int | None = None
+    # The provider's id for the request, which its support asks for.
+    request_id: str | None = None
     # The `type`, `code` and `param` of the provider's own error.
     provider_error: dict[str, str] = {}
     finish_reason: str | None = None
@@ -68,6 +70,10 @@ class Outcome(Stored):
     token_limit: int | None = Field(default=None, exclude=True)
     # Carried from reading the reply to pricing it, and never stored.
     reported: Reported | None = Field(default=None, exclude=True)
+
+    def for_reply_of(self, other: "Outcome") -> Self:
+        """For a verdict that replaces another on the same reply."""
+        return self.but(status_code=self.status_code or other.status_code, request_id=other.request_id)
 
     def without(self, key: str | None) -> Self:
         """Some providers quote the key, also in an error that comes inside a 200."""

@@ -70,11 +70,23 @@ class AttemptView(Output):
         description="running, completed, invalid_output, busy, transient, unusable, rejected, lost or cancelled"
     )
     status_code: int | None
+    request_id: str | None = Field(default=None, description="The provider's id for the request, if it gave one.")
     error: JobError | None
     calls: int = Field(description="Above 1 when a busy provider's refusals are folded into one entry.")
     usage: Usage | None
     started_at: int
     ended_at: int | None
+    started_at_ms: int | None = None
+    ended_at_ms: int | None = None
+    duration_ms: int | None = Field(None, description="Of its calls alone, without the waits between folded refusals.")
+
+
+class WaitView(Output):
+    reason: str
+    started_at_ms: int
+    ended_at_ms: int | None = Field(description="Null for the wait that the job is in now.")
+    duration_ms: int | None
+    count: int = Field(description="Above 1 when waits are merged. Its start and end then span them all.")
 
 
 class Waiting(Output):
@@ -109,6 +121,7 @@ class JobView(Output):
     error: JobError | None
     reused: bool = Field(False, description="Its answer had been paid for already, so it made no attempt.")
     attempts: list[AttemptView]
+    waits: list[WaitView] = Field([], description="With the attempts, they add up to the job's life.")
     waiting: Waiting | None
     pull_back_at: int | None = Field(None, description="When it leaves the cheaper way, to run live in time.")
     usage: Usage
@@ -121,6 +134,8 @@ class JobView(Output):
     started_at: int | None
     ended_at: int | None
     expires_at: int
+    created_at_ms: int | None = None
+    ended_at_ms: int | None = None
 
 
 class Chunk(Output):

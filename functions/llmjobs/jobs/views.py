@@ -6,11 +6,12 @@ from typing import Any, Literal
 
 from llmjobs import jsontext, limits
 from llmjobs.aws.table import Table
-from llmjobs.jobs.schemas import AttemptView, JobError, JobView, Status, Waiting, WebhookState
+from llmjobs.jobs.schemas import AttemptView, JobError, JobView, Status, Waiting, WaitView, WebhookState
 from llmjobs.jobs.state import bodies
 from llmjobs.jobs.state.bodies import Bodies
 from llmjobs.jobs.state.model import Job
 from llmjobs.jobs.state.rounds import Attempt
+from llmjobs.jobs.state.story import present_wait, waits_of
 from llmjobs.jobs.state.transitions import LAST_ERROR
 from llmjobs.jobs.state.ways import via_of
 from llmjobs.outcome import AnswerRef, Outcome
@@ -56,6 +57,7 @@ def summary(job: Job, delivery: Delivery | None = None, *, for_admin: bool = Fal
         error=_job_error(job, for_admin),
         reused=job.reused is not None,
         attempts=[_attempt(attempt, for_admin) for attempt in job.attempts],
+        waits=_waits(job),
         waiting=waiting,
         pull_back_at=whole_seconds(job.pull_back_at),
         usage=Usage.model_validate(job.usage.figures()),
@@ -68,6 +70,8 @@ def summary(job: Job, delivery: Delivery | None = None, *, for_admin: bool = Fal
         started_at=whole_seconds(job.round.started_at),
         ended_at=whole_seconds(job.ended_at),
         expires_at=int(job.expires_at),
+        created_at_ms=job.created_ms,
+        ended_at_ms=job.ended_ms,
     )
 
 
@@ -137,12 +141,26 @@ def _attempt(attempt: Attempt, for_admin: bool) -> AttemptView:
         own_key=attempt.own_key,
         outcome=outcome.verdict,
         status_code=outcome.status_code,
+        request_id=outcome.request_id,
         error=_error(outcome, for_admin),
         calls=attempt.calls,
         usage=Usage.model_validate(outcome.tally.figures()) if outcome.tally.calls else None,
         started_at=int(attempt.started_at),
         ended_at=whole_seconds(attempt.ended_at),
+        started_at_ms=attempt.started_ms,
+        ended_at_ms=attempt.ended_ms,
+        duration_ms=attempt.duration_ms,
     )
+
+
+def _waits(job: Job) -> list[WaitView]:
+    waits: list[tuple[str, int, int | None, int | None, int]] = [*waits_of(job)]
+    if present := present_wait(job):
+        waits.append((*present, None, None, 1))
+    return [
+        WaitView(reason=reason, started_at_ms=start, ended_at_ms=end, duration_ms=duration, count=times)
+        for reason, start, end, duration, times in waits
+    ]
 
 
 ResponseStatus = Literal["queued", "in_progress", "completed", "incomplete", "failed", "cancelled"]

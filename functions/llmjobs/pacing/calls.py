@@ -60,6 +60,10 @@ class PlannedCall:
         """What its job is said to wait for, when that limit is full."""
         return TENANT_RATE_LIMIT if self.is_tenants(limit) else RATE_LIMITED
 
+    def reason_for(self, turns: list[Turn]) -> str:
+        """The same, for the limit whose turn comes last."""
+        return self.reason_at(max(turns, key=self.start_of).limit if turns else "")
+
     def head_start_at(self, limit: str, seconds: float) -> float:
         return head_start(seconds) if self.is_tenants(limit) else 0
 

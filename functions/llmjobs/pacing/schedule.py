@@ -58,8 +58,7 @@ class Schedule:
         if permit.start_at <= permit.booked_at + _LONGEST_SLEEP:
             return None
         booking = Booking(target=permit.scope, at=permit.start_at, tokens=permit.tokens, turns=permit.turns)
-        last = max(permit.turns, key=call.start_of, default=None)
-        return Wait(call.reason_at(last.limit if last else ""), permit.start_at - BOOKING_SECONDS, booking)
+        return Wait(call.reason_for(permit.turns), permit.start_at - BOOKING_SECONDS, booking)
 
     def keep_time(self, call: PlannedCall, permit: Permit) -> bool:
         """Whether the call may go now. One that has missed its start first books and sleeps for another.

@@ -21,4 +21,4 @@ def stopped_by_limit(outcome: Outcome, limit: int) -> Outcome | None:
         message = f"The provider refused a limit of {limit:,} tokens on the answer."
     else:
         return None
-    return Outcome(verdict=verdict, code=code, message=message, status_code=outcome.status_code, tally=outcome.tally)
+    return Outcome(verdict=verdict, code=code, message=message, tally=outcome.tally).for_reply_of(outcome)

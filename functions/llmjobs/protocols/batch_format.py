@@ -89,6 +89,7 @@ class LineResult(NamedTuple):
     # None if the line has not run.
     status: int | None = None
     body: Any = None
+    request_id: str | None = None
 
 
 class BatchFormat(ABC):

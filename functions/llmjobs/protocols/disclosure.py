@@ -2,7 +2,7 @@
 
 import re
 
-from llmjobs.outcome import DAILY_QUOTA, KEY_REFUSED, RATE_LIMITED, Outcome
+from llmjobs.outcome import DAILY_QUOTA, KEY_REFUSED, RATE_LIMITED, WAY_REFUSED, Outcome
 
 _ADMINS = "An admin can read the provider's own words on the job."
 # These errors are about the account, whatever their words are.
@@ -27,8 +27,8 @@ _NAMES_AN_ACCOUNT = re.compile(
 def public_message(outcome: Outcome) -> str:
     """For members, and for whatever they can read: events, batch files and responses."""
     message, status = outcome.message or "", outcome.status_code
-    # With no reply, or with an answer, the words are ours.
-    if status is None or outcome.answer_bytes:
+    # With no reply, with an answer or with a lost discount, the words are ours.
+    if status is None or outcome.answer_bytes or outcome.code == WAY_REFUSED:
         return message
     if outcome.code in _BY_CODE:
         return f"{_BY_CODE[outcome.code]} {_ADMINS}"

@@ -104,7 +104,9 @@ def _hold_back(service: Service, batch: ProviderBatch, group: list[Job], allotte
     if batch.lines:
         note_held_back(service.table, own.key, batch.id)
     if not batch.cap:
-        apply_to_all(service, others, partial(transitions.repark, cause=cause, to=own.cause.id))
+        apply_to_all(
+            service, others, partial(transitions.repark, cause=cause, to=own.cause.id, now=service.clock.now())
+        )
     return bool(batch.cap)
 
 

@@ -8,6 +8,7 @@ from llmjobs import limits
 from llmjobs.jsontext import dump_repaired
 from llmjobs.protocols.batch_format import BatchState, LineResult, Submission
 from llmjobs.protocols.refusals import RemoteError
+from llmjobs.protocols.request_ids import USUAL_HEADER
 from llmjobs.providers.replies import Reply
 
 # A line's id, and its body as it would be sent live.
@@ -75,7 +76,10 @@ class BatchApi(ABC):
 
 def reply_of(result: LineResult) -> Reply | None:
     """As a live call would have got it, or None if the line has not run."""
-    return Reply(status=result.status, content=bytearray(dump_repaired(result.body))) if result.status else None
+    if not result.status:
+        return None
+    headers = {USUAL_HEADER: result.request_id} if result.request_id else {}
+    return Reply(status=result.status, headers=headers, content=bytearray(dump_repaired(result.body)))
 
 
 def lines_in(chunks: Iterable[bytes], most: int = limits.ANSWER_BYTES) -> Iterator[tuple[bytes, int]]:

@@ -17,6 +17,7 @@ from llmjobs.protocols.amending import blank_stops, cut_at_stops
 from llmjobs.protocols.checks import Fault, could_be_cut, cut_prompt, differences, fault_in
 from llmjobs.protocols.failures import error_in_answer, parsed_or_text
 from llmjobs.protocols.format import Ending
+from llmjobs.protocols.request_ids import request_id_in
 from llmjobs.protocols.translator import Translator
 from llmjobs.providers.replies import Reply
 from llmjobs.providers.schema_checks import SchemaChecker
@@ -40,10 +41,11 @@ def read_reply(
     """
     try:
         if reply.broke == "too_large" and (reply.status or 0) < 300:
-            return _broken(reply, "too_large", Reported()), None
+            return _broken(reply, "too_large", Reported()).but(request_id=request_id_in(reply.headers)), None
         body = reply.stream.body() if reply.stream else parsed_or_text(reply.content)
         translator = reply.translator or Translator.for_result(provider, endpoint, body, payload, now)
-        return _read(reply, body, provider, translator, now)
+        outcome, answer = _read(reply, body, provider, translator, now)
+        return outcome.but(request_id=request_id_in(reply.headers, body)), answer
     finally:
         reply.close()
 

@@ -7,6 +7,7 @@ from llmjobs.costs.budgets import is_budget_account
 from llmjobs.costs.ledger import Movement
 from llmjobs.jobs.state.model import Job
 from llmjobs.jobs.state.rounds import Attempt, Reservation
+from llmjobs.jobs.state.story import note_dropped
 from llmjobs.outcome import UNCERTAIN, Outcome, Verdict
 from llmjobs.tally import UNKNOWN_CALL, Tally
 from llmjobs.tenants.usage import Charge, day_of
@@ -22,6 +23,8 @@ def open_attempt(job: Job, target: Target, start_at: float, reservation: Reserva
         started_at=start_at,
         **reservation._asdict(),
     )
+    for dropped in job.attempts[: 1 - _ATTEMPTS_KEPT]:
+        job = note_dropped(job, dropped)
     return job.but(
         round=job.round.but(started_at=job.round.started_at or start_at),
         attempts=[*job.attempts[1 - _ATTEMPTS_KEPT :], attempt],
@@ -37,14 +40,15 @@ def close_attempt(job: Job, attempt: Attempt, outcome: Outcome, now: float) -> J
         tally = tally.but(nanos=tally.nanos + (attempt.if_lost or attempt.outcome.tally.nanos))
     if attempt.own_key:
         tally = tally.but(own_key=tally.nanos)
+    request_id = outcome.request_id or attempt.outcome.request_id
     closed = attempt.but(
-        outcome=outcome.but(message=message, provider_error={}, tally=tally),
+        outcome=outcome.but(message=message, provider_error={}, tally=tally, request_id=request_id),
         ended_at=attempt.ended_at or now,
         hold=attempt.hold if outcome.verdict in UNCERTAIN else None,
         if_lost=0,
     )
     attempts = [closed if each.number == attempt.number else each for each in job.attempts]
-    job = job.but(attempts=_fold_busy(attempts) if outcome.verdict is Verdict.BUSY else attempts)
+    job = job.but(attempts=_fold_busy(job, attempts) if outcome.verdict is Verdict.BUSY else attempts)
     return _recharge(job, attempt, tally)
 
 
@@ -78,7 +82,7 @@ def raise_estimate(job: Job, *, number: int, nanos: int) -> Job:
     return close_attempt(job, attempt, outcome, attempt.ended_at) if nanos > attempt.outcome.tally.nanos else job
 
 
-def _fold_busy(attempts: list[Attempt]) -> list[Attempt]:
+def _fold_busy(job: Job, attempts: list[Attempt]) -> list[Attempt]:
     """Hours of refusals take one entry for each target, which keeps the row small."""
     *earlier, last = attempts
     for index in reversed(range(len(earlier))):
@@ -88,7 +92,8 @@ def _fold_busy(attempts: list[Attempt]) -> list[Attempt]:
         if (before.target, before.way, before.own_key) == (last.target, last.way, last.own_key):
             tally, probes = before.outcome.tally + last.outcome.tally, before.outcome.probes + last.outcome.probes
             outcome = last.outcome.but(tally=tally, probes=probes)
-            folded = last.but(calls=before.calls + 1, started_at=before.started_at, outcome=outcome)
+            took = None if job.waits is None else (before.duration_ms or 0) + (last.duration_ms or 0)
+            folded = last.but(calls=before.calls + 1, folded_ms=took, started_at=before.started_at, outcome=outcome)
             return [*earlier[:index], *earlier[index + 1 :], folded]
     return attempts
 

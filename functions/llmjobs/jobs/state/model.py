@@ -8,13 +8,14 @@ from llmjobs import limits
 from llmjobs.aws import layout
 from llmjobs.aws.queues import Outgoing
 from llmjobs.aws.records import ERASING, Key, Listing, Stored
+from llmjobs.clock import in_ms
 from llmjobs.config import Target
 from llmjobs.ids import run_id_in
 from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.state import flat_row
 from llmjobs.jobs.state.phases import Ended, Held, Parked, Phase, Ready, Remote
 from llmjobs.jobs.state.places import Place
-from llmjobs.jobs.state.rounds import Attempt, Round
+from llmjobs.jobs.state.rounds import Attempt, Round, Waited
 from llmjobs.jobs.state.spec import Size, Spec
 from llmjobs.outcome import AnswerRef, Outcome
 from llmjobs.pacing.lines import lane_of
@@ -59,6 +60,8 @@ class Job(Stepped):
     # The latest attempts, over all rounds.
     attempts: list[Attempt] = []
     attempts_made: int = 0
+    # Over all rounds. None in a row of format 1 or 2, so read them with `story.waits_of`.
+    waits: list[Waited] | None = []
     notes: list[str] = []
     announced_streaming: bool = False
     # Under reuse, a hash of what it asks, once a worker has read that. Empty if no answer to it may be reused.
@@ -202,6 +205,14 @@ class Job(Stepped):
         return bool(self.uncounted or self.uncounted_endings)
 
     # Its times
+
+    @property
+    def created_ms(self) -> int:
+        return in_ms(self.created_at)
+
+    @property
+    def ended_ms(self) -> int | None:
+        return None if self.ended_at is None else in_ms(self.ended_at)
 
     @property
     def round_started_at(self) -> float:

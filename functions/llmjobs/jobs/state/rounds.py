@@ -1,8 +1,9 @@
-"""A job's rounds, and the attempts in them."""
+"""A job's rounds, and the attempts and waits in them."""
 
 from typing import NamedTuple
 
 from llmjobs.aws.records import Stored
+from llmjobs.clock import in_ms
 from llmjobs.config import Target
 from llmjobs.costs.ledger import Hold
 from llmjobs.costs.prices import LIVE
@@ -52,6 +53,8 @@ class Attempt(Stored):
     outcome: Outcome = Outcome(verdict=Verdict.RUNNING)
     # Above 1 when a busy provider's refusals are folded into one entry.
     calls: int = 1
+    # How long those calls took together. Rows of formats 1 and 2 lack it.
+    folded_ms: int | None = None
     # See `ways.py`.
     way: str = LIVE
     # Under a budget or a cap, its reservation. It is kept until the attempt's cost is certain.
@@ -70,8 +73,38 @@ class Attempt(Stored):
         return self.outcome.verdict in UNCERTAIN
 
     @property
+    def started_ms(self) -> int:
+        """An attempt can be closed before the start that was booked for it."""
+        return in_ms(min(self.started_at, self.ended_at or self.started_at))
+
+    @property
+    def ended_ms(self) -> int | None:
+        return None if self.ended_at is None else in_ms(self.ended_at)
+
+    @property
+    def duration_ms(self) -> int | None:
+        if self.calls > 1:
+            return self.folded_ms
+        return None if self.ended_ms is None else self.ended_ms - self.started_ms
+
+    @property
     def target(self) -> Target:
         return Target(provider=self.provider, model=self.model)
+
+
+class Waited(NamedTuple):
+    """Time that a job spent outside its attempts. See `story.py`."""
+
+    reason: str
+    started_ms: int
+    ended_ms: int
+    # Less than the time from its start to its end if it stands for several waits.
+    duration_ms: int
+    times: int = 1
+
+    def merged(self, other: "Waited") -> "Waited":
+        start, end = min(self.started_ms, other.started_ms), max(self.ended_ms, other.ended_ms)
+        return Waited(self.reason, start, end, self.duration_ms + other.duration_ms, self.times + other.times)
 
 
 class Reservation(NamedTuple):

@@ -14,7 +14,8 @@ from llmjobs.jobs.state.model import LEASE_MARGIN, Ending, Job
 from llmjobs.jobs.state.phases import Ended, Held, Parked, Phase, Ready, Remote
 from llmjobs.jobs.state.retry_policy import next_step
 from llmjobs.jobs.state.rounds import Attempt, Reservation, Round
-from llmjobs.outcome import UNCERTAIN, WAY_REFUSED, Outcome, Verdict
+from llmjobs.jobs.state.story import note_wait, note_waits
+from llmjobs.outcome import RATE_LIMITED, UNCERTAIN, WAY_REFUSED, Outcome, Verdict
 from llmjobs.pacing.admission import Wait
 from llmjobs.setbacks import INTERNAL_ERROR
 from llmjobs.tally import UNKNOWN_CALL
@@ -34,11 +35,11 @@ _CUT_OFF = Outcome(verdict=Verdict.CANCELLED, tally=UNKNOWN_CALL)
 # While it waits
 
 
-def defer(job: Job, *, seq: int, wait: Wait) -> Job:
+def defer(job: Job, *, seq: int, wait: Wait, now: float) -> Job:
     if not isinstance(job.phase, Ready) or job.seq != seq:
         return job
     refusals = job.phase.refusals + wait.refused
-    return _enter(job, _ready(wait.until, wait.reason).but(booking=wait.booking, refusals=refusals))
+    return _enter(job, _ready(wait.until, wait.reason).but(booking=wait.booking, refusals=refusals), now)
 
 
 def hop(job: Job, *, seq: int) -> Job:
@@ -46,20 +47,20 @@ def hop(job: Job, *, seq: int) -> Job:
     return job.but(seq=seq + 1) if job.is_ready(seq) else job
 
 
-def park(job: Job, *, seq: int, reason: str, cause: str) -> Job:
+def park(job: Job, *, seq: int, reason: str, cause: str, now: float) -> Job:
     if not job.is_ready(seq):
         return job
-    return _enter(job, Parked(waiting_for=reason, cause=cause)).but(due_at=None)
+    return _enter(job, Parked(waiting_for=reason, cause=cause), now).but(due_at=None)
 
 
 def unpark(job: Job, *, cause: str, now: float) -> Job:
-    return _enter(job, _ready(now, None)) if job.parked_under == cause else job
+    return _enter(job, _ready(now, None), now) if job.parked_under == cause else job
 
 
-def repark(job: Job, *, cause: str, to: str) -> Job:
+def repark(job: Job, *, cause: str, to: str, now: float) -> Job:
     if not isinstance(job.phase, Parked) or job.phase.cause != cause:
         return job
-    return _enter(job, job.phase.but(cause=to)).but(due_at=None)
+    return _enter(job, job.phase.but(cause=to), now).but(due_at=None)
 
 
 def rule_out(job: Job, *, seq: int, target: Target, way: str, note: str) -> Job:
@@ -83,34 +84,41 @@ def claim(
     start_at: float,
     reservation: Reservation = _NOTHING_RESERVED,
     note: str | None = None,
+    booked_at: float | None = None,
+    paced_by: str = RATE_LIMITED,
 ) -> Job:
+    """From `booked_at` to `start_at`, the worker sleeps for the limit that `paced_by` names."""
     if not job.is_ready(seq):
         return job
     start_at = round(start_at, 3)
     lease = Held(owner=owner, lease_until=start_at + job.spec.timeout_seconds + LEASE_MARGIN)
-    job = job.with_notes([note] if note else [])
+    job = note_wait(note_waits(job, booked_at or start_at), paced_by, start_at).with_notes([note] if note else [])
     return open_attempt(job, target, start_at, reservation).but(phase=lease, recheck_at=0)
 
 
 def claim_for_batch(
     job: Job, batch_id: str, target: Target, reservation: Reservation, pull_back_at: float, now: float
 ) -> Job:
-    job = open_attempt(job, target, now, reservation)
+    job = open_attempt(note_waits(job, now), target, now, reservation)
     return _to_remote(job, batch_id, pull_back_at)
 
 
-def hand_over(job: Job, *, number: int, to: str, pull_back_at: float | None) -> Job:
+def hand_over(job: Job, *, number: int, to: str, pull_back_at: float | None, request_id: str | None) -> Job:
     """The provider has taken the call, so the worker gives up its lease."""
-    is_held = isinstance(job.phase, Held) and job.attempts_made == number
-    return _to_remote(job, to, pull_back_at) if is_held else job
+    if not isinstance(job.phase, Held) or job.attempts_made != number:
+        return job
+    *earlier, last = job.attempts
+    last = last.but(outcome=last.outcome.but(request_id=request_id))
+    return _to_remote(job.but(attempts=[*earlier, last]), to, pull_back_at)
 
 
-def withdraw(job: Job, *, owner: str, wait: Wait) -> Job:
+def withdraw(job: Job, *, owner: str, wait: Wait, now: float) -> Job:
     """Undo a claim whose call was never made."""
     if job.owner != owner:
         return job
     so_far = job.round if job.attempts[:-1] else job.round.but(started_at=None)
-    return _enter(job.but(attempts=job.attempts[:-1], round=so_far), _ready(wait.until, wait.reason))
+    job = job.but(attempts=job.attempts[:-1], round=so_far)
+    return _enter(job, _ready(wait.until, wait.reason), now)
 
 
 def announce_streaming(job: Job, *, owner: str) -> Job:
@@ -127,7 +135,7 @@ def leave_for_checking(job: Job, *, owner: str | None, now: float) -> Job:
     """The lease ran out on a stored answer with no verdict. The attempt stays open, for the next worker to judge."""
     if not isinstance(job.phase, Held) or job.phase.owner != owner:
         return job
-    return _enter(job.but(round=job.round.but(deaths=job.round.deaths + 1)), _ready(now, None))
+    return _enter(job.but(round=job.round.but(deaths=job.round.deaths + 1)), _ready(now, None), now)
 
 
 def settle(job: Job, number: int, outcome: Outcome, targets: Sequence[Target], *, now: float, jitter: float) -> Job:
@@ -154,7 +162,7 @@ def settle(job: Job, number: int, outcome: Outcome, targets: Sequence[Target], *
         deaths=job.round.deaths + (outcome.verdict is Verdict.LOST),
     )
     notes = [outcome.message] if outcome.code == WAY_REFUSED and outcome.message else []
-    return _enter(job.but(round=so_far).with_notes(notes), _ready(retry.at, retry.reason))
+    return _enter(job.but(round=so_far).with_notes(notes), _ready(retry.at, retry.reason), now)
 
 
 # Its end
@@ -213,7 +221,7 @@ def retry(job: Job, *, number: int, now: float) -> Job:
     if job.attempts and (last := job.attempts[-1]).remote and last.ended_at is None:
         # The provider is still at it, and will bill it, so this round waits for that answer.
         return _to_remote(job.but(round=job.round.but(started_at=now)), last.remote, None)
-    return _enter(job, _ready(now, None))
+    return _enter(job, _ready(now, None), now)
 
 
 def delete(job: Job, now: float) -> Job:
@@ -242,16 +250,17 @@ def _to_remote(job: Job, remote: str, pull_back_at: float | None) -> Job:
     *earlier, last = job.attempts
     kind = "provider_batch" if last.way == PROVIDER_BATCH else "background_call"
     job = job.but(attempts=[*earlier, last.but(remote=remote)], due_at=None)
-    return _enter(job, Remote(remote_kind=kind, pull_back_at=pull_back_at))
+    return _enter(job, Remote(remote_kind=kind, pull_back_at=pull_back_at), last.started_at)
 
 
-def _enter(job: Job, phase: Phase) -> Job:
+def _enter(job: Job, phase: Phase, now: float) -> Job:
     """Any earlier message is dropped when it comes."""
-    return job.but(phase=phase, seq=job.seq + 1, recheck_at=0)
+    return note_waits(job, now).but(phase=phase, seq=job.seq + 1, recheck_at=0)
 
 
 def _end(job: Job, ended: Ended) -> Job:
     now = ended.ended_at
+    job = note_waits(job, now)
     if job.attempts and (last := job.attempts[-1]).ended_at is None:
         if last.remote:
             job = note_unknown_cost(job, last)

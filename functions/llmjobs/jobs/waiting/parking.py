@@ -23,7 +23,8 @@ from llmjobs.tenants.store import Tenant
 def park(service: Service, job: Job, reason: str, subjects: Sequence[str]) -> Job:
     cause = Cause(reason=reason, subjects=sorted(set(subjects)), tenant=job.tenant)
     keep_cause(service, cause)
-    return apply(service, job, partial(transitions.park, seq=job.seq, reason=reason, cause=cause.id))
+    now = service.clock.now()
+    return apply(service, job, partial(transitions.park, seq=job.seq, reason=reason, cause=cause.id, now=now))
 
 
 def hold_back(service: Service, tenant: Tenant, job: Job, *targets: Target) -> bool:

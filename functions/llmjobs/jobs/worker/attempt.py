@@ -40,7 +40,7 @@ def run_attempt(
     if isinstance(reply, Accepted):
         # The seats go with the call, and so outlive this invocation.
         seats, permit.seats = permit.seats, []
-        hand_over = partial(follow, service, job, permit.account, reply.response_id, seats)
+        hand_over = partial(follow, service, job, permit.account, reply, seats)
         service.shared(Concluder.of).insist(job, hand_over)
         with tolerated("report to gate", job=job.id):
             feedback.report_answered_probe(service.shared(Gates), call, permit)
@@ -99,7 +99,7 @@ def _prepared(
 
 def _withdraw(service: Service, job: Job, call: PlannedCall, wait: Wait | None) -> None:
     wait = wait or Wait("storage", service.clock.now() + patience(call.waited, 60))
-    undo = partial(transitions.withdraw, owner=call.owner, wait=wait)
+    undo = partial(transitions.withdraw, owner=call.owner, wait=wait, now=service.clock.now())
     service.shared(Concluder.of).insist(job, partial(apply, service, job, undo))
 
 
@@ -121,7 +121,7 @@ def _in_context(
     told = permit.account.protocol.rate_limits(headers)
     limit = told.tokens or outcome.token_limit
     if outcome.code == RATE_LIMITED and limit and job.size.least_tokens > limit:
-        return too_many_tokens(job, limit).but(status_code=outcome.status_code)
+        return too_many_tokens(job, limit)
     with tolerated("report to gate", job=job.id):
         circuit = feedback.report(service, call, permit, outcome, told)
         is_server_error = outcome.verdict is Verdict.TRANSIENT and (outcome.status_code or 0) >= 500

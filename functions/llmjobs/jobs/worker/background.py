@@ -10,6 +10,7 @@ from llmjobs.jobs.state import transitions
 from llmjobs.jobs.state.model import Job
 from llmjobs.jobs.state.store import BACKGROUND_CALL, JobStore, apply, load_job
 from llmjobs.jobs.state.ways import AFTER_A_WINDOW, PULLED_BACK
+from llmjobs.jobs.worker.start import Accepted
 from llmjobs.pacing.counters import Counters, Seat
 from llmjobs.protocols.tiers import WINDOWS
 from llmjobs.providers.account import ProviderAccount, SentTo
@@ -74,7 +75,7 @@ def longest_background_call(job: Job, way: str) -> float:
     return WINDOWS.get(way, 0) + (job.spec.background_seconds or job.spec.timeout_seconds)
 
 
-def follow(service: Service, job: Job, account: ProviderAccount, response_id: str, seats: list[Seat]) -> None:
+def follow(service: Service, job: Job, account: ProviderAccount, accepted: Accepted, seats: list[Seat]) -> None:
     """Store the provider's id for the job's latest attempt. From the first write on, the call is never bought again."""
     attempt, now = job.attempts[-1], service.clock.now()
     times_out_at = attempt.started_at + longest_background_call(job, attempt.way)
@@ -86,7 +87,7 @@ def follow(service: Service, job: Job, account: ProviderAccount, response_id: st
         attempt=attempt.number,
         provider=attempt.provider,
         sent_to=account.sent_to(attempt.model),
-        response_id=response_id,
+        response_id=accepted.response_id,
         started_at=attempt.started_at,
         deadline=min(times_out_at, pull_back_at),
         is_pulled_back=pull_back_at < times_out_at,
@@ -94,18 +95,19 @@ def follow(service: Service, job: Job, account: ProviderAccount, response_id: st
         next_at=now + FIRST_POLL,
     )
     send_steps(service, [service.table.get(BackgroundCall, call.key) or service.table.put(call)])
-    hand_over(service, job, call)
+    hand_over(service, job, call, accepted.request_id)
 
 
 def find_call(table: Table, job: Job, attempt: int) -> BackgroundCall | None:
     return table.get(BackgroundCall, Key(call_id(job, attempt), BackgroundCall.kind))
 
 
-def hand_over(service: Service, job: Job, call: BackgroundCall) -> Job:
+def hand_over(service: Service, job: Job, call: BackgroundCall, request_id: str | None = None) -> Job:
     pull_back_at = call.deadline if call.is_pulled_back else None
-    return apply(
-        service, job, partial(transitions.hand_over, number=call.attempt, to=call.id, pull_back_at=pull_back_at)
+    to_call = partial(
+        transitions.hand_over, number=call.attempt, to=call.id, pull_back_at=pull_back_at, request_id=request_id
     )
+    return apply(service, job, to_call)
 
 
 def give_up_call(service: Service, call: BackgroundCall, cause: str) -> None:

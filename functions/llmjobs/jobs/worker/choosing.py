@@ -138,4 +138,5 @@ def join_pool(service: Service, job: Job, target: Target) -> None:
         note = pool.fault or BATCH_REFUSED.message or ""
         apply(service, job, partial(transitions.rule_out, seq=job.seq, target=target, way=PROVIDER_BATCH, note=note))
     else:
-        apply(service, job, partial(transitions.park, seq=job.seq, reason=POOLING, cause=pool.cause.id))
+        now = service.clock.now()
+        apply(service, job, partial(transitions.park, seq=job.seq, reason=POOLING, cause=pool.cause.id, now=now))

@@ -68,7 +68,7 @@ class Concluder:
         """
         with _one_large_answer if reply.size > limits.MB else nullcontext():
             outcome, answer = self._keep(job, attempt, account, reply, needs_check=needs_check)
-        outcome = reconsider(outcome)
+        outcome = reconsider(outcome).for_reply_of(outcome)
         if needs_check and outcome.verdict is Verdict.COMPLETED:
             outcome = self.insist(job, partial(self.check, job, attempt.number, outcome, request, answer))
         return self.settle(job, attempt.number, outcome)

@@ -54,7 +54,7 @@ def read_documents(service: Service, job: Job) -> Job:
                 faults.append(refusal.outcome)
     except NotReadYet:
         wait = Wait(_READING, service.clock.now() + patience(0, 2))
-        transition = partial(transitions.defer, seq=job.seq, wait=wait)
+        transition = partial(transitions.defer, seq=job.seq, wait=wait, now=service.clock.now())
     else:
         if faults and not loads:
             code, message, now = faults[0].code or "", faults[0].message or "", service.clock.now()
@@ -71,7 +71,7 @@ def read_documents(service: Service, job: Job) -> Job:
 
 def read_again(job: Job, *, owner: str, now: float) -> Job:
     """Undo a claim that found a reading missing, as after a change to a provider's `documents`."""
-    withdrawn = transitions.withdraw(job, owner=owner, wait=Wait(_READING, now))
+    withdrawn = transitions.withdraw(job, owner=owner, wait=Wait(_READING, now), now=now)
     return job if withdrawn is job else withdrawn.but(size=job.size.but(document_bytes=None))
 
 

@@ -70,7 +70,7 @@ def try_to_reuse(service: Service, job: Job, request: Body | None) -> Job:
     seq, now = job.seq, service.clock.now()
     pause = min(patience(now - job.round_started_at, _LONGEST_WAIT), max(1, (job.expires_at - now) / 2))
     wait = Wait(EQUAL_JOB, now + pause)
-    return apply(service, job, lambda row: transitions.defer(note_question(row), seq=seq, wait=wait))
+    return apply(service, job, lambda row: transitions.defer(note_question(row), seq=seq, wait=wait, now=now))
 
 
 def _reuse(service: Service, job: Job, question: str | None, kept: Kept) -> Job:

@@ -14,7 +14,6 @@ from llmjobs.jobs.state import transitions
 from llmjobs.jobs.state.bodies import Body, request_key
 from llmjobs.jobs.state.model import LEASE_MARGIN, Job, job_key
 from llmjobs.jobs.state.phases import Ready
-from llmjobs.jobs.state.rounds import Reservation
 from llmjobs.jobs.state.store import JobStore, apply
 from llmjobs.jobs.state.ways import PROVIDER_BATCH
 from llmjobs.jobs.waiting import spending
@@ -80,7 +79,7 @@ def _take_step(service: Service, return_by: float, request: Body | None, ticket:
         if not fits:
             _wait_for_room(service, job)
         elif wait := _try_to_call(service, job, request, ticket):
-            apply(service, job, partial(transitions.defer, seq=seq, wait=wait))
+            _defer(service, job, wait)
 
 
 def _read_rows(table: Table, messages: list[Message]) -> dict[Key, Item]:
@@ -96,14 +95,17 @@ def _go_on_waiting(service: Service, job: Job) -> None:
     assert isinstance(job.phase, Ready)
     booking, targets = job.phase.booking, job.targets(service.shared(Providers))
     if booking and service.shared(Admission).is_outdated(booking, job.tenant, targets):
-        apply(service, job, partial(transitions.defer, seq=job.seq, wait=Wait(RATE_LIMITED, service.clock.now())))
+        _defer(service, job, Wait(RATE_LIMITED, service.clock.now()))
     else:
         apply(service, job, partial(transitions.hop, seq=job.seq))
 
 
 def _wait_for_room(service: Service, job: Job) -> Job:
-    wait = Wait("capacity", service.clock.now() + patience(0, 2))
-    return apply(service, job, partial(transitions.defer, seq=job.seq, wait=wait))
+    return _defer(service, job, Wait("capacity", service.clock.now() + patience(0, 2)))
+
+
+def _defer(service: Service, job: Job, wait: Wait) -> Job:
+    return apply(service, job, partial(transitions.defer, seq=job.seq, wait=wait, now=service.clock.now()))
 
 
 def _try_to_call(service: Service, job: Job, request: Body | None, ticket: Ticket) -> Wait | None:
@@ -113,7 +115,7 @@ def _try_to_call(service: Service, job: Job, request: Body | None, ticket: Ticke
     call = _planned_call(job, tenant, now)
     for target in targets:
         if limit := _outgrown_limit(service, job, target):
-            if claimed := _claim(service, job, ticket, call.owner, target, now, Reservation()):
+            if claimed := _claim(service, job, ticket, call.owner, now, partial(transitions.claim, target=target)):
                 service.shared(JobStore).record_outcome(claimed, claimed.attempts_made, too_many_tokens(job, limit))
             return None
     busy_until = [until for target in targets if (until := job.round.on(target).busy_until) > now]
@@ -144,10 +146,16 @@ def _try_to_call(service: Service, job: Job, request: Body | None, ticket: Ticke
             allowance = spending.live_allowance(service, tenant, job, permit.target, way)
         for _ in range(_RESERVING_TRIES):
             for reservation in spending.reserve(service, tenant, [(job, allowance)], permit.target, way):
+                claim = partial(
+                    transitions.claim,
+                    target=permit.target,
+                    reservation=reservation,
+                    note=note,
+                    booked_at=permit.booked_at,
+                    paced_by=call.reason_for(permit.turns),
+                )
                 try:
-                    claimed = _claim(
-                        service, job, ticket, call.owner, permit.target, permit.start_at, reservation, note
-                    )
+                    claimed = _claim(service, job, ticket, call.owner, permit.start_at, claim)
                 except NoRoom:
                     spending.refresh(service, tenant, job, permit.target)
                     continue
@@ -164,32 +172,11 @@ def _try_to_call(service: Service, job: Job, request: Body | None, ticket: Ticke
     return Wait("capacity", now + patience(0, 2))
 
 
-def _claim(
-    service: Service,
-    job: Job,
-    ticket: Ticket,
-    owner: str,
-    target: Target,
-    start_at: float,
-    reservation: Reservation,
-    note: str | None = None,
-) -> Job | None:
+def _claim(service: Service, job: Job, ticket: Ticket, owner: str, start_at: float, claim: partial[Job]) -> Job | None:
     # Before the claim, so that there is no moment at which a death leaves the message hidden for longer than the lease.
     ticket.hide_until(start_at + job.spec.timeout_seconds + LEASE_MARGIN)
     seq = job.seq
-    job = apply(
-        service,
-        job,
-        partial(
-            transitions.claim,
-            seq=seq,
-            owner=owner,
-            target=target,
-            start_at=start_at,
-            reservation=reservation,
-            note=note,
-        ),
-    )
+    job = apply(service, job, partial(claim, seq=seq, owner=owner, start_at=start_at))
     if job.owner == owner:
         return job
     if job.owner and job.seq == seq:

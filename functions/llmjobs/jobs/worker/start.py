@@ -19,6 +19,7 @@ from llmjobs.jobs.state.store import JobStore
 from llmjobs.jobs.state.ways import via_of
 from llmjobs.jobs.worker.prepare import Request
 from llmjobs.jobs.worker.publishing import Publisher, Stream
+from llmjobs.protocols.request_ids import request_id_in
 from llmjobs.providers.background import pending
 from llmjobs.providers.replies import Reply
 from llmjobs.service import Service
@@ -79,6 +80,7 @@ class Accepted:
     """The provider runs the call in the background, under this id."""
 
     response_id: str
+    request_id: str | None
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,9 @@ class Starter:
         if not call.cancelled() and (error := call.exception()):
             log_error("call provider", error, job=job.id)
             reply.broke = "cut"
-        return Accepted(response_id) if in_background and (response_id := pending(reply)) else reply
+        if in_background and (response_id := pending(reply)):
+            return Accepted(response_id, request_id_in(reply.headers))
+        return reply
 
     def _charge_for_what_arrived(self, job: Job, provider: Provider, reply: Reply) -> None:
         """Whoever cut the call off could only assume an answer of the usual length."""

@@ -80,7 +80,8 @@ class OpenAIBatches(BatchFormat):
         # Azure puts the whole body of a refusal in the place of its message.
         error = dig(error, "message", "error") or error
         if isinstance(status, int) and status >= 200:
-            return LineResult(line_id, status, dig(line, "response", "body") or {"error": error})
+            body = dig(line, "response", "body") or {"error": error}
+            return LineResult(line_id, status, body, dig(line, "response", "request_id"))
         # OpenAI has been seen to write a status of 0, and no error, for lines that it counted as completed.
         if not error or str(dig(error, "code")) in _NOT_RUN:
             return LineResult(line_id)
