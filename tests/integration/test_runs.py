@@ -218,6 +218,11 @@ def test_economy_rows_go_in_one_provider_batch_and_the_next_night_buys_only_what
     assert [run["counts"] for run in ended] == [counts(4, completed=4, reused=1), counts(3, completed=3, reused=2)]
     assert simulator.bought() == simulator.bought("batch") == {f"Sort {text}": 1 for text in "abcd"}
     assert simulator.counts.batches == 2
+    # Three calls at half price, and one row for nothing.
+    assert ended[0]["usage"]["saved_usd"] - ended[0]["saved_by_reuse_usd"] == pytest.approx(
+        ended[0]["usage"]["cost_usd"]
+    )
+    assert ended[0]["saved_by_reuse_usd"] > 0
 
 
 def test_a_sample_is_the_same_each_time_and_the_full_run_reuses_it(world, runs):

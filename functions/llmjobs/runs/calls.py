@@ -46,7 +46,7 @@ def count_calls(index: Index, run: Run, jobs: Children) -> Run:
         rows = index.weight_of(number_of(job.id))
         if job.status is Status.COMPLETED and (attempt := job.attempt(job.answer)):
             counts = counts.with_completed(rows, reused=rows - 1, price=Facts.of(attempt).price)
-            counts = counts.but(reused=counts.reused + bool(job.reused))
+            counts = counts.with_reused(1, saved=job.usage.saved) if job.reused else counts
         else:
             counts = counts.with_failed(rows, stopped=was_stopped(job.status, job.error.code if job.error else None))
     ran_out = any(job.error and job.error.code == EXPIRED.code for job in jobs.ended)

@@ -67,14 +67,19 @@ class Counts(Stored):
     usage: Tally = Tally()
     # What its reused rows have saved that is not yet in the tenant's totals. They have no job to carry it there.
     uncounted: Tally = Tally()
+    # The part of its saving that comes of reused rows, in nanodollars.
+    saved_by_reuse: int = 0
 
     def with_completed(self, rows: int, *, reused: int, price: int) -> "Counts":
         """`price` is what each of the reused would have cost, in nanodollars."""
-        counts = self.but(completed=self.completed + rows, reused=self.reused + reused)
+        counts = self.but(completed=self.completed + rows).with_reused(reused, saved=reused * price)
         if not reused:
             return counts
         saving = Tally(reused=reused, saved=reused * price)
         return counts.but(usage=self.usage + saving, uncounted=self.uncounted + saving)
+
+    def with_reused(self, rows: int, *, saved: int) -> "Counts":
+        return self.but(reused=self.reused + rows, saved_by_reuse=self.saved_by_reuse + saved)
 
     def with_failed(self, rows: int, *, stopped: bool = False) -> "Counts":
         return self.but(failed=self.failed + rows, stopped=self.stopped + rows * stopped)

@@ -104,6 +104,7 @@ class RunView(Output):
     stopped_rows: int = Field(description="Those of `counts.failed` that a cap, a cancel or the deadline stopped.")
     retryable: bool = Field(description="It has ended, and a retry would find something to do.")
     usage: Usage
+    saved_by_reuse_usd: float = Field(description="The part of `usage.saved_usd` that comes of reused rows.")
     max_cost_usd: float | None
     reserved_usd: float | None = Field(None, description="Under a cap, what running calls may yet cost. Not in lists.")
     output: OutputView | None

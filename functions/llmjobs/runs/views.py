@@ -4,6 +4,7 @@ from llmjobs.jobs.schemas import JobError, Status
 from llmjobs.runs.model import MANIFEST, Run
 from llmjobs.runs.schemas import OutputView, RowCounts, RunView
 from llmjobs.shapes import Usage, whole_seconds
+from llmjobs.tally import NANOS_PER_DOLLAR
 
 
 def run_view(run: Run) -> RunView:
@@ -23,6 +24,7 @@ def run_view(run: Run) -> RunView:
         stopped_rows=run.counts.stopped,
         retryable=not run.retry_refusal,
         usage=Usage.model_validate(run.usage.figures()),
+        saved_by_reuse_usd=run.counts.saved_by_reuse / NANOS_PER_DOLLAR,
         max_cost_usd=run.max_cost_usd,
         output=OutputView(s3=output.s3, format=output.format, manifest=manifest) if output else None,
         error=JobError(code=error.code, message=error.message) if error else None,

@@ -103,7 +103,7 @@ def _count(run: Run, workflow: Workflow | None, rows: int) -> Run:
     if workflow and workflow.status is Status.COMPLETED:
         usage = workflow.usage
         counts = counts.with_completed(rows, reused=rows - 1, price=usage.nanos + usage.saved)
-        return run.but(counts=counts.but(reused=counts.reused + was_reused(workflow)))
+        return run.but(counts=counts.with_reused(1, saved=usage.saved) if was_reused(workflow) else counts)
     code = workflow.error.code if workflow and workflow.error else None
     return run.but(
         counts=counts.with_failed(rows, stopped=workflow is not None and was_stopped(workflow.status, code)),

@@ -47,6 +47,17 @@ export const put = (path, body, query) => write("PUT", path, { body, query });
 export const patch = (path, body, query) => write("PATCH", path, { body, query });
 export const remove = (path, query) => write("DELETE", path, { query });
 
+/** An admin acts as a member of `tenant`, unless that is its own. */
+export function actingAs(tenant = session.me.tenant) {
+  const headers = tenant === session.me.tenant ? {} : { "x-llmjobs-tenant": tenant };
+  return {
+    post: (path, body) => write("POST", path, { body, headers }),
+    patch: (path, body) => write("PATCH", path, { body, headers }),
+    // For what does no harm if it is sent twice. The body may be a FormData.
+    send: (path, body) => request("POST", path, { body, headers }),
+  };
+}
+
 const knownTenants = new Set();
 addEventListener("tenantschange", () => knownTenants.clear());
 
@@ -77,7 +88,8 @@ async function write(method, path, options) {
   const isRepeat = unanswered.has(name);
   if (!isRepeat) unanswered.set(name, crypto.getRandomValues(new Uint32Array(4)).join("-"));
   try {
-    const reply = await request(method, path, { ...options, headers: { "idempotency-key": unanswered.get(name) } });
+    const headers = { ...options.headers, "idempotency-key": unanswered.get(name) };
+    const reply = await request(method, path, { ...options, headers });
     unanswered.delete(name);
     return reply;
   } catch (error) {
@@ -92,10 +104,11 @@ async function write(method, path, options) {
 async function request(method, path, { query = {}, body, key = session.key, headers }) {
   const url = new URL(path, ROOT);
   url.search = new URLSearchParams(withoutBlanks(query));
+  const isForm = body instanceof FormData;
   const reply = await fetch(url, {
     method,
-    headers: { authorization: `Bearer ${key}`, "content-type": "application/json", ...headers },
-    body: body && JSON.stringify(body),
+    headers: { authorization: `Bearer ${key}`, ...(!isForm && { "content-type": "application/json" }), ...headers },
+    body: isForm ? body : body && JSON.stringify(body),
     redirect: "manual",
     signal: AbortSignal.timeout(TIMEOUT_MS),
   }).catch(noReply);

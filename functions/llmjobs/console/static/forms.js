@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { ask, checkbox, field, select } from "./feedback.js";
+import { parseJson } from "./json.js";
 
 /**
  * Each of `fields` is one of the kinds below, an element to show, or a list of fields that stand side by side.
@@ -39,7 +40,7 @@ class Slip extends Error {}
 
 function textsIn(element) {
   const isGiven = (control) => control.type !== "checkbox" || control.checked;
-  return [...element.querySelectorAll("input, select")].filter(isGiven).map((control) => control.value.trim());
+  return [...element.querySelectorAll("input, select, textarea")].filter(isGiven).map((control) => control.value.trim());
 }
 
 function valueOf({ name, element, required, read }) {
@@ -56,7 +57,7 @@ function valueOf({ name, element, required, read }) {
 function labelled(error, inputs) {
   const input = inputs.find(({ name }) => `${error.param}.`.startsWith(`${name}.`));
   if (!input) return error;
-  input.element.querySelector("input, select").focus();
+  input.element.querySelector("input, select, textarea").focus();
   const prefix = `${error.param}: `;
   if (error instanceof Slip || error.message.startsWith(prefix))
     error.message = `${input.label}: ${error.message.replace(prefix, "").replace(/\.?$/, ".")}`;
@@ -99,6 +100,33 @@ function namesIn(text) {
   const joined = names.find((name) => /[\s;]/.test(name));
   if (joined) throw new Slip(`"${joined}" looks like several names. Put a comma between them`);
   return names.length ? names : null;
+}
+
+/** As `typed`, for a text of several lines. */
+function written(parse, write) {
+  return (name, label, { hint, required } = {}) => ({
+    name,
+    label,
+    required,
+    draw: (value) => field(label, h("textarea", { name, required, rows: 4 }, value && write(value)), hint),
+    read: ([text]) => (text ? parse(text) : null),
+  });
+}
+
+export const proseField = written(String, String);
+export const jsonField = written(jsonIn, (value) => JSON.stringify(value, null, 2));
+
+function jsonIn(text) {
+  try {
+    return parseJson(text);
+  } catch (error) {
+    throw new Slip(`is not JSON. ${error.message}`);
+  }
+}
+
+export function filesField(name, label, { hint } = {}) {
+  const input = h("input", { name, type: "file", multiple: true });
+  return { name, label, draw: () => field(label, input, hint), read: ([chosen]) => (chosen ? [...input.files] : null) };
 }
 
 /** `choices` maps each value to its text, or is a list of such pairs. The value "" stands for none. */
