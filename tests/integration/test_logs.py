@@ -90,7 +90,7 @@ def use_everything(world):
         job | {"idempotency_key": MARK},
         job | {"idempotency_key": MARK, "prompt": f"Another {MARK}"},
         job | {"stream": True, "prompt": MARK * 3000},
-        job | {"model": MARK},
+        job | {"model": f"Not a name, but {MARK}."},
         job | {MARK: MARK},
         job | {"webhook_url": f"https://{MARK}.example/{MARK}"},
         {"payload": {"model": "m", "messages": [{"content": MARK}]} | wanted},

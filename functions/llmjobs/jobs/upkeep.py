@@ -22,7 +22,7 @@ def tend_job(service: Service, job: Job) -> Job | None:
     if not job.status.is_final:
         recovered = recover(service, job)
         return recovered if recovered.is_ready(job.seq) else None
-    if (attempt := job.open_remote_attempt) and (job.remote_until or 0) <= service.clock.now():
+    if (attempt := job.open_remote_attempt) and not job.is_followed(service.clock.now()):
         service.shared(JobStore).record_outcome(job, attempt.number, transitions.WORKER_DIED)
         return None
     if job.deleted_at:

@@ -21,6 +21,7 @@ from llmjobs.jobs.children.tracking import is_away, look_at_children, put_away, 
 from llmjobs.jobs.children.window import Flow, room_for
 from llmjobs.jobs.reuse.holds import Holds
 from llmjobs.jobs.state import bodies, transitions
+from llmjobs.jobs.state.log_lines import log_refused
 from llmjobs.jobs.state.model import Job
 from llmjobs.jobs.state.phases import Parked
 from llmjobs.jobs.state.spec import Size, Spec
@@ -232,6 +233,9 @@ class Feeder(Generic[P]):
         else:
             parent = self._service.table.commit(parent)
         self._unwritten, self._requests = [], []
+        for job in jobs:
+            if job.status.is_final:
+                log_refused(job)
         send_steps(self._service, [*queued, parent] if with_step else queued)
         return parent
 

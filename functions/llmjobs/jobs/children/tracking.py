@@ -64,7 +64,7 @@ def look_at_children(service: Service, parent: Parent) -> Children:
 
     def is_over(job: Job) -> bool:
         # The parent waits for what a provider may still answer and bill, but not past its own deadline.
-        return job.status.is_final and not (_is_open_at_provider(job) and now < parent.expires_at)
+        return job.status.is_final and not (job.open_remote_attempt and now < parent.expires_at)
 
     def has_moved(job: Job | None) -> bool:
         return job is None or is_over(job) or stopped(job) is not job
@@ -117,16 +117,12 @@ def _with_late_answer(job: Job, now: float) -> Job:
     return transitions.settle(again, last.number, last.outcome, (), now=now, jitter=0)
 
 
-def _is_open_at_provider(job: Job) -> bool:
-    return any(each.remote and each.ended_at is None for each in job.attempts)
-
-
 def is_away(job: Job) -> bool:
-    return isinstance(job.phase, Remote) or job.waiting_for in (POOLING, EQUAL_JOB) or _is_open_at_provider(job)
+    return isinstance(job.phase, Remote) or job.waiting_for in (POOLING, EQUAL_JOB) or bool(job.open_remote_attempt)
 
 
 def waiting_for(job: Job) -> str | None:
-    if job.status.is_final and _is_open_at_provider(job):
+    if job.status.is_final and job.open_remote_attempt:
         return PROVIDER_BATCH if job.attempts[-1].way == PROVIDER_BATCH else BACKGROUND_CALL
     return job.waiting_for
 

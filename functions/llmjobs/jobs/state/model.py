@@ -117,14 +117,22 @@ class Job(Stepped):
         return self.phase.pull_back_at if isinstance(self.phase, Remote) else None
 
     @property
+    def _remote_attempt(self) -> Attempt | None:
+        """The latest one to which a provider may still give an answer, even if it has been closed as lost."""
+        return next((each for each in reversed(self.attempts) if each.remote and each.is_uncertain), None)
+
+    @property
     def remote_until(self) -> float | None:
-        """If an attempt is open at a provider, the time by which whatever follows it has long since closed it."""
-        starts = [each.started_at for each in self.attempts if each.remote and each.is_uncertain]
-        return max(starts) + _REMOTE_SECONDS if starts else None
+        """The time by which whatever follows that attempt has long since closed it."""
+        return attempt.started_at + _REMOTE_SECONDS if (attempt := self._remote_attempt) else None
 
     @property
     def open_remote_attempt(self) -> Attempt | None:
-        return next((each for each in self.attempts if each.remote and each.ended_at is None), None)
+        return attempt if (attempt := self._remote_attempt) and attempt.ended_at is None else None
+
+    def is_followed(self, now: float) -> bool:
+        """Whether a provider batch or a background call can still be trusted to close its remote attempt."""
+        return now < (self.remote_until or 0)
 
     @property
     def batch_id(self) -> str | None:

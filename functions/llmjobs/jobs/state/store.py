@@ -17,15 +17,16 @@ from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.state import places, transitions
 from llmjobs.jobs.state.attempt_log import movements
 from llmjobs.jobs.state.bodies import ROW_BYTES
+from llmjobs.jobs.state.log_lines import log_transition
 from llmjobs.jobs.state.model import Job, job_key
 from llmjobs.jobs.state.phases import Ready
 from llmjobs.jobs.views import response_id_of, status_of, summary
-from llmjobs.outcome import RATE_LIMITED, Outcome
+from llmjobs.outcome import Outcome
 from llmjobs.pacing.admission import Admission
 from llmjobs.providers.registry import Providers
 from llmjobs.service import Service
 from llmjobs.stepper import WAKE, advance, feeder_lane, send_steps
-from llmjobs.telemetry import log, tolerated
+from llmjobs.telemetry import tolerated
 from llmjobs.tenants.keys import ApiKey
 from llmjobs.webhooks.deliveries import Delivery, Event, plan_deliveries
 from llmjobs.webhooks.schemas import ResponseEvent
@@ -64,7 +65,7 @@ def apply(service: Service, job: Job, transition: Transition, *, also: Sequence[
     )
     if after is not before:
         ledger.note(booked)
-        _log_transition(before, after)
+        log_transition(before, after)
         _let_go(service, before, after)
         wake_parents(service, [] if before.status.is_final else [after])
     return after
@@ -117,7 +118,7 @@ def commit_together(service: Service, pairs: Sequence[tuple[Job, Job]], *others:
     written = {each.id: each for each in service.table.commit_all(records, increments=added) if isinstance(each, Job)}
     ledger.note(booked)
     for before, after in changed:
-        _log_transition(before, after)
+        log_transition(before, after)
         _let_go(service, before, after)
     send_steps(service, [after for before, after in changed if after.seq != before.seq])
     wake_parents(service, [after for before, after in changed if not before.status.is_final])
@@ -166,32 +167,6 @@ def _let_go(service: Service, before: Job, after: Job) -> None:
         message = Message(kind=BACKGROUND_CALL, key=Key(before.attempts[-1].remote or "", BACKGROUND_CALL), seq=WAKE)
         with tolerated("send cancel", job=after.id):
             service.queue(layout.JOBS).send(Outgoing(message, after.lane))
-
-
-def _log_transition(before: Job, after: Job) -> None:
-    if (before.status, before.seq, before.deleted_at) == (after.status, after.seq, after.deleted_at):
-        return
-    metrics: dict[str, float] = {}
-    fields: dict[str, object] = {"waiting_for": after.waiting_for} if after.waiting_for else {}
-    if after.round.started_at and not before.round.started_at:
-        metrics["QueueSeconds"] = round(after.round.started_at - after.round_started_at, 3)
-    if before.status is Status.IN_PROGRESS and (attempt := after.attempt(before.attempts_made)) and attempt.ended_at:
-        outcome = attempt.outcome
-        fields |= {"provider": attempt.provider, "outcome": outcome.verdict, "status_code": outcome.status_code}
-        if outcome.code == RATE_LIMITED:
-            metrics["RateLimited"] = 1
-        if outcome.tally.calls:
-            metrics["RunSeconds"] = max(0, round(attempt.ended_at - attempt.started_at, 3))
-        if outcome.tally.metered:
-            metrics |= {"InputTokens": outcome.tally.input, "OutputTokens": outcome.tally.output}
-    if after.status.is_final and not before.status.is_final:
-        metrics[f"Jobs{after.status.title()}"] = 1
-        if after.status is Status.COMPLETED:
-            metrics["JobsFailed"] = 0  # Makes that metric's average the failure rate, which an alarm watches.
-    if after.error:
-        fields["code"] = after.error.code
-    event = "job.deleted" if after.deleted_at else f"job.{after.status}"
-    log(event, metrics, job=after.id, tenant=after.tenant, run=after.round.number, **fields)
 
 
 def deliveries_for(service: Service, before: Job, after: Job) -> list[Delivery]:

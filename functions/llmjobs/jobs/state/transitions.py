@@ -218,7 +218,7 @@ def retry(job: Job, *, number: int, now: float) -> Job:
     if job.status not in (Status.FAILED, Status.CANCELLED) or job.round.number != number or job.deleted_at:
         return job
     job = job.but(round=Round(number=number + 1, retried_at=now))
-    if job.attempts and (last := job.attempts[-1]).remote and last.ended_at is None:
+    if (last := job.open_remote_attempt) and last.remote:
         # The provider is still at it, and will bill it, so this round waits for that answer.
         return _to_remote(job.but(round=job.round.but(started_at=now)), last.remote, None)
     return _enter(job, _ready(now, None), now)

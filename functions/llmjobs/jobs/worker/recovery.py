@@ -36,7 +36,7 @@ def recover(
         if job.status.is_final or verdict not in (*UNCERTAIN, Verdict.COMPLETED):
             continue
         if (answer := service.shared(Bodies).recover_answer(job, attempt.number)) is None:
-            if verdict is not Verdict.RUNNING or (attempt.remote and now < (job.remote_until or 0)):
+            if verdict is not Verdict.RUNNING or (attempt.remote and job.is_followed(now)):
                 continue
             if (
                 not attempt.remote
