@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import botocore.session
-from botocore.config import Config as ClientConfig
 
 from llmjobs import STACK_VARIABLE, limits
 from llmjobs.aws import layout
 from llmjobs.aws.bucket import Bucket
+from llmjobs.aws.clients import new_client
 from llmjobs.aws.queues import Queue
 from llmjobs.aws.table import Table
 from llmjobs.clock import Clock
@@ -20,27 +20,6 @@ from llmjobs.config import Config
 
 Part = TypeVar("Part")
 Resolver = Callable[[str, int], list[str]]
-
-_CLIENT_CONFIG = ClientConfig(
-    connect_timeout=3,
-    read_timeout=8,
-    retries={"mode": "standard", "total_max_attempts": 4},
-    max_pool_connections=256,
-    parameter_validation=False,
-    tcp_keepalive=True,
-    # botocore builds its own anew, twice for each request, which is a tenth of a request's CPU time.
-    user_agent="llmjobs",
-)
-# Without these, presigned URLs in us-east-1 leave the length and the conditions unsigned, and those of other regions
-# name S3's global host, which may answer with a redirect.
-_S3_CONFIG = _CLIENT_CONFIG.merge(
-    ClientConfig(
-        signature_version="s3v4",
-        s3={"addressing_style": "virtual"},
-        # Otherwise each part of a multipart upload carries a kind of checksum that the upload never declared.
-        request_checksum_calculation="when_required",
-    )
-)
 
 
 def resolve_host(host: str, port: int) -> list[str]:
@@ -103,9 +82,7 @@ class Service:
             self.client("sns").publish(TopicArn=topic, Subject=subject[:99], Message=message)
 
     def client(self, name: str) -> Any:
-        config = _S3_CONFIG if name == "s3" else _CLIENT_CONFIG
-        region = self._environment.get("AWS_REGION")
-        return self._once(name, lambda: self._session.create_client(name, region, config=config))
+        return self._once(name, lambda: new_client(self._session, name, self._environment.get("AWS_REGION")))
 
     def queue(self, spec: layout.QueueSpec) -> Queue:
         return Queue(self.client("sqs"), self._environment[spec.variable])

@@ -197,27 +197,13 @@ class _Session(botocore.session.Session):
         key = (service_name, region_name, *options.items(), *endpoints)
         with self._making:
             if key not in self._clients:
-                client = self._clients[key] = super().create_client(service_name, region_name, **options)
-                if service_name in ("dynamodb", "sqs"):
-                    _spare_work(client)
+                self._clients[key] = super().create_client(service_name, region_name, **options)
             return self._clients[key]
 
 
-def _spare_work(client):
-    # The rules would find the endpoint that the environment names anew for each request.
-    client._ruleset_resolver = None
-    # These requests hold no binary and no times, so a walk along their shapes would only copy them.
-    serializer = getattr(client._serializer, "_serializer", client._serializer)
-    usual = serializer._serialize
-
-    def serialize(serialized, value, shape, key=None):
-        if shape.name.removesuffix("Input").removesuffix("Request") in moto_speed.DIRECT and key is None:
-            assert value.keys() <= shape.members.keys()
-            serialized.update(value)
-        else:
-            usual(serialized, value, shape, key)
-
-    serializer._serialize = serialize
+def _check_names(params, model, **_):
+    """Our clients send what they are given, and moto would pass over a name that AWS does not know."""
+    assert params.keys() <= model.input_shape.members.keys()
 
 
 def _new_session(send):
@@ -226,6 +212,7 @@ def _new_session(send):
     for service in ("dynamodb", "sqs"):
         # moto checks no signature, so making one would only take time.
         session.register(f"choose-signer.{service}", lambda **_: botocore.UNSIGNED)
+        session.register(f"before-parameter-build.{service}", _check_names)
     # A long poll would wait for a clock that stands still.
     session.register("before-parameter-build.sqs.ReceiveMessage", lambda params, **_: params.update(WaitTimeSeconds=0))
     return session

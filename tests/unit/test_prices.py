@@ -1,7 +1,11 @@
+from datetime import UTC, datetime
+
 import pytest
+from genai_prices import Usage
+from genai_prices.data_snapshot import get_snapshot
 
 from llmjobs.config import Provider
-from llmjobs.costs.prices import cost_of, priced
+from llmjobs.costs.prices import _dollars, cost_of, priced
 from llmjobs.outcome import Outcome, Verdict
 from llmjobs.protocols.usage import usage_in
 from llmjobs.tally import Tally
@@ -250,3 +254,10 @@ def test_the_input_is_counted_where_the_usual_field_is_absent_or_zero(body):
     tally = usage_in(body).tally
 
     assert (tally.input, tally.output) == (50, 0)
+
+
+def test_plain_tokens_cost_what_the_price_lists_own_arithmetic_says_for_every_model():
+    units, now = {"input_tokens": 312_457, "output_tokens": 901}, datetime.now(UTC)
+    lists = get_snapshot().providers
+    for prices in (model.get_prices(now) for host in lists for model in host.models):
+        assert sum(_dollars(prices, units)) == prices.calc_price(Usage(**units))["total_price"], prices

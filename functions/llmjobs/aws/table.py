@@ -1,6 +1,5 @@
 """Reads and conditional writes of records."""
 
-import json
 import random
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -53,20 +52,11 @@ def is_outage(error: BaseException | None) -> bool:
     return isinstance(error, Contended) or (error is not None and is_outage(error.__cause__))
 
 
-def _take_reply_as_it_is(response_dict: Item, customized_response_dict: Item, **_: object) -> None:
-    """Rows hold no binary, so botocore's walk over every attribute would only copy what `json.loads` gives."""
-    if response_dict["status_code"] == 200:
-        customized_response_dict.update(json.loads(response_dict["body"]))
-        response_dict["body"] = b"{}"
-
-
 class Table:
     def __init__(self, client: "DynamoDBClient", name: str, clock: Clock) -> None:
         self.client = client
         self.name = name
         self.clock = clock
-        for operation in ("GetItem", "BatchGetItem", "Query"):
-            client.meta.events.register(f"before-parse.dynamodb.{operation}", _take_reply_as_it_is, operation)
 
     def load(self, kind: type[R], item: Item | None) -> R | None:
         # A caller's id may spell the key of some other kind of row.

@@ -94,6 +94,11 @@ def _dollars(prices: "ModelPrice", units: Mapping[str, int]) -> tuple[Decimal, D
     """For tokens, and for fees such as searches, which no discount covers."""
     from genai_prices import Usage
 
+    given, written = prices.input_mtok, prices.output_mtok
+    has_only_tokens = units.keys() <= set(_TOKENS) and "requests_kcount" not in vars(prices)
+    if has_only_tokens and isinstance(given, Decimal) and isinstance(written, Decimal):
+        # Most calls are this plain, and the general way takes a twentieth of a job's CPU time.
+        return (given * units.get("input_tokens", 0) + written * units.get("output_tokens", 0)) / 10**6, Decimal(0)
     price = prices.calc_price(Usage(**dict.fromkeys(_TOKENS, 0) | dict(units)))
     tokens = price["input_price"] + price["output_price"]
     return tokens, price["total_price"] - tokens

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from llmjobs import telemetry
 from llmjobs.aws import layout
-from llmjobs.aws.tls import read_roots_once
+from llmjobs.aws.clients import read_roots_once
 from llmjobs.service import Service
 
 Event = dict[str, Any]
@@ -41,6 +41,8 @@ def entry_point(
             warm_up(_service())
     # The function's code has been loaded. From here on the collector runs, and passes over all of that.
     gc.freeze()
+    # At the default of 700, it would look over every running call's objects several times for each job.
+    gc.set_threshold(10_000)
     gc.enable()
 
     def handler(event: Event, context: Context) -> Event:

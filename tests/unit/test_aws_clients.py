@@ -3,6 +3,7 @@ import threading
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from ipaddress import ip_address
+from unittest import mock
 
 import botocore.session
 import pytest
@@ -13,6 +14,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 import llmjobs.handlers.invocation  # noqa: F401 - as every function does at its start
+from llmjobs.aws.clients import new_client
 
 
 class NoTables(BaseHTTPRequestHandler):
@@ -72,3 +74,42 @@ def test_an_unknown_certificate_or_one_for_another_host_is_refused_each_time(con
     for _ in range(2):
         with pytest.raises(SSLError, match=r"CERTIFICATE_VERIFY_FAILED|doesn't match"):
             client.list_tables()
+
+
+class Sent(BaseException):
+    """It ends a call at the last moment before the network."""
+
+
+def request_of(client, operation, parameters):
+    def stop(request, **_):
+        raise Sent(request)
+
+    client.meta.events.register("before-send", stop)
+    with pytest.raises(Sent) as sent:
+        getattr(client, operation)(**parameters)
+    return sent.value.args[0]
+
+
+@pytest.mark.parametrize(("region", "token"), [("us-east-1", None), ("cn-north-1", "a/b+="), ("us-gov-west-1", "t")])
+def test_a_request_has_the_address_body_and_signature_that_botocore_alone_would_give_it(monkeypatch, region, token):
+    monkeypatch.delenv("AWS_ENDPOINT_URL")
+    session = botocore.session.Session()
+    session.set_credentials("AKIDEXAMPLE", "a/secret", token)
+    put = {"Put": {"TableName": "t", "Item": {"pk": {"S": 'naïve  "text"\n'}, "n": {"N": "1.5"}}}}
+    calls = [
+        ("dynamodb", "transact_write_items", {"TransactItems": [put], "ClientRequestToken": "once"}),
+        (
+            "sqs",
+            "send_message_batch",
+            {"QueueUrl": "q", "Entries": [{"Id": "0", "MessageBody": "é", "DelaySeconds": 3}]},
+        ),
+    ]
+    for name, operation, parameters in calls:
+        ours = request_of(new_client(session, name, region), operation, parameters)
+        moment = datetime.strptime(ours.headers["X-Amz-Date"].decode(), "%Y%m%dT%H%M%S%z")
+        with mock.patch("botocore.auth.get_current_datetime", return_value=moment):
+            usual = request_of(session.create_client(name, region), operation, parameters)
+
+        assert (ours.url, ours.body) == (usual.url, usual.body)
+        for header in ("Authorization", "X-Amz-Target", "X-Amz-Security-Token"):
+            assert ours.headers.get(header) == usual.headers.get(header)
