@@ -20,6 +20,7 @@ from llmjobs.webhooks.deliveries import Delivery
 from llmjobs.webhooks.endpoints import OWN_URL
 from llmjobs.workflows.model import Workflow
 from tests.faults.reuse_audit import reuse_is_exact
+from tests.faults.tag_audit import tags_add_up
 from tests.faults.workflow_audit import workflows_ended
 
 
@@ -215,7 +216,8 @@ def _deleted_means_erased(evidence, jobs):
     rows = Counter(Key.of(item).partition for item in evidence.items)
     with_objects = {key.split("/")[1] for key in evidence.objects if key.startswith("jobs/")}
     for job in jobs.values():
-        if job.deleted_at and (rows[job.id] > 1 or job.id in with_objects or job.spec.metadata or job.spec.webhook_url):
+        has_words = job.spec.metadata or job.spec.webhook_url or job.spec.tags
+        if job.deleted_at and (rows[job.id] > 1 or job.id in with_objects or has_words):
             yield f"{job.id} was deleted and is not erased"
 
 
@@ -235,6 +237,7 @@ _CHECKS = (
     reuse_is_exact,
     _events_arrived,
     _usage_adds_up,
+    tags_add_up,
     _caps_held,
     _places_given_back,
     _deleted_means_erased,

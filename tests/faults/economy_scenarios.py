@@ -22,7 +22,7 @@ def economy_batch(world, protocol="openai"):
 def pooled_job_is_refused_and_then_cancelled(world, protocol="openai"):
     simulator = priced_simulator(world, protocol)
     simulator.tell(queue_tokens=1, queue_refusal="at_once", batch_seconds=100_000)
-    job_id = world.submit(priority="economy", idempotency_key="k")
+    job_id = world.submit(priority="economy", idempotency_key="k", tags={"cost": "late"})
     while "create_batch" not in simulator.operations:
         world.run(40)
     simulator.tell(queue_tokens=0)

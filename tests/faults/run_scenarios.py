@@ -6,6 +6,7 @@ from tests.support.workflows import ask, prompts
 
 # A run keeps looking until a dead worker's lease ends, so the lease is kept short.
 _SHORT = {"timeout_seconds": 10}
+_TAGS = {"feature": "sorting"}
 
 
 def begin(world):
@@ -27,7 +28,7 @@ def ended(world, path):
 def a_table_on_two_nights(world):
     runs = begin(world)
     for night, texts in (("first", "aa"), ("second", "ab")):
-        path = started(world, night, runs.put("rows.csv", table(*texts)), request=ASK | _SHORT, output=OUT)
+        path = started(world, night, runs.put("rows.csv", table(*texts)), request=ASK | _SHORT, output=OUT, tags=_TAGS)
         run = ended(world, path)
         assert standing(runs.written(run)) == [f"Of Sort {text}" for text in texts]
         assert run["counts"] == counts(2, completed=2, reused=1)
@@ -36,6 +37,8 @@ def a_table_on_two_nights(world):
     assert len(world.ask("GET", "/v1/runs").json()["data"]) == 2
     totals = [DailyUsage.from_item(item) for item in world.aws.items() if item.get("kind") == {"S": DailyUsage.kind}]
     assert sum(each.tally.reused for each in totals) == 2
+    assert {row["tag"] for row in world.ask("GET", "/v1/usage?by_tag=feature").json()["data"]} == {"sorting"}
+    assert world.ask("GET", "/v1/usage/tags").json()["data"] == [{"name": "feature"}]
     assert world.had_losses or prompts(world) == ["Sort a", "Sort b"]
 
 

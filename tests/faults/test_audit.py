@@ -16,6 +16,7 @@ from llmjobs.jobs.state.bodies import Bodies
 from llmjobs.jobs.state.model import Job
 from llmjobs.jobs.state.phases import Ended
 from llmjobs.jobs.worker import conclude, reusing
+from llmjobs.upkeep import counting
 from llmjobs.upkeep.counting import count_usage
 from llmjobs.upkeep.kinds import KINDS
 from llmjobs.webhooks.deliveries import Try
@@ -52,6 +53,10 @@ def two_sweepers_count_one_job(world):
     job = world.row(job_id)
     for _ in range(2):
         count_usage(world.service(), [job], job.key.due_shard)
+
+
+def a_job_has_tags(world):
+    world.submit(tags={"feature": "search"})
 
 
 def an_answer_is_reused(world):
@@ -100,6 +105,7 @@ BREAKS = {
     "no fitting final event": (the_receiver_refuses, mock.patch.object(store, "deliveries_for", return_value=[])),
     "neither arrived nor is listed": (the_receiver_refuses, mock.patch.object(Try, "succeeded", True)),
     "usage totals": (two_sweepers_count_one_job, mock.patch.object(Table, "_put_if_unchanged", _unconditional)),
+    "usage by the tag": (a_job_has_tags, mock.patch.object(counting, "rows_with_tags", return_value={})),
     "reserved": (a_budget_is_spent, mock.patch.object(store, "movements", _never_settled)),
     "more than its limit": (
         a_budget_is_spent,

@@ -208,3 +208,4 @@ class AsyncRoutes(AsyncResource[Routes]):
 
 class AsyncUsage(AsyncResource[Usage]):
     list = _awaited(Usage.list)
+    tags = _awaited(Usage.tags)

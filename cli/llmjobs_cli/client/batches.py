@@ -21,6 +21,7 @@ class BatchOptions(TypedDict, total=False):
     metadata: dict[str, str] | None
     output_expires_after: dict[str, int] | None
     reference: str | None
+    tags: dict[str, str] | None
     priority: Priority | None
     reuse: bool | None
     webhook_url: str | None

@@ -31,6 +31,7 @@ class Submission(TypedDict, total=False):
     idempotency_key: str | None
     metadata: dict[str, Any] | None
     reference: str | None
+    tags: dict[str, str] | None
     priority: Priority | None
     reuse: bool | None
     stream: bool | None

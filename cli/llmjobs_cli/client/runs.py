@@ -29,6 +29,7 @@ class RunOptions(TypedDict, total=False):
     webhook_url: str | None
     metadata: Mapping[str, Any] | None
     reference: str | None
+    tags: dict[str, str] | None
 
 
 class Runs(Resource):

@@ -27,6 +27,7 @@ class WorkflowOptions(TypedDict, total=False):
     webhook_url: str | None
     metadata: Mapping[str, Any] | None
     reference: str | None
+    tags: dict[str, str] | None
     priority: Priority | None
     max_cost_usd: float | None
     expires_in_seconds: int | None

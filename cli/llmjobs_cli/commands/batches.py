@@ -12,10 +12,12 @@ from llmjobs_cli.commands.options import (
     PriorityOption,
     ReferenceOption,
     ReuseOption,
+    TagsOption,
     TenantOption,
     WithReference,
     connect,
     group,
+    tags_in,
 )
 from llmjobs_cli.commands.waiting import waiting_for
 from llmjobs_cli.errors import ExitCode
@@ -41,6 +43,7 @@ def create(
     priority: PriorityOption = None,
     reuse: ReuseOption = None,
     reference: ReferenceOption = None,
+    tags: TagsOption = None,
     window: Window = None,
     call_timeout: CallTimeout = None,
     max_cost: MaxCost = None,
@@ -51,7 +54,7 @@ def create(
     """Upload a file, start a batch of it, and print the batch's id."""
     from llmjobs_cli.run.batch_file import BatchFile
 
-    endpoint = BatchFile(file).endpoint
+    endpoint, checked_tags = BatchFile(file).endpoint, tags_in(tags)
     with connect() as client:
         batch = client.batches.create(
             client.files.upload(file, purpose="batch").id,
@@ -59,6 +62,7 @@ def create(
             priority=priority,
             reuse=reuse,
             reference=reference,
+            tags=checked_tags,
             completion_window=window,
             max_cost_usd=max_cost,
             timeout_seconds=call_timeout,

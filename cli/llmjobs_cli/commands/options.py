@@ -1,7 +1,7 @@
 """What the commands that talk to a service share."""
 
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option, Typer
 
@@ -20,6 +20,9 @@ ReferenceOption = Annotated[str | None, Option("--reference", help="Your own id,
 ReuseOption = Annotated[
     bool | None, Option("--reuse", help="Take the answers that were paid for already, and keep new ones for reuse.")
 ]
+TagsOption = Annotated[
+    list[str] | None, Option("--tag", metavar="NAME=VALUE", help="To group usage by later. Repeatable.")
+]
 WithReference = Annotated[str | None, Option("--reference", help="Only those that were given this id of yours.")]
 Limit = Annotated[int, Option(min=0, help="Show at most this many; 0 shows all.")]
 WithStatus = Annotated[Literal["queued", "in_progress", "completed", "failed", "cancelled"] | None, Option()]
@@ -35,6 +38,21 @@ def connect() -> "Client":
     from llmjobs_cli.client import Client
 
     return Client()
+
+
+def tags_in(pairs: list[str] | None) -> dict[str, str] | None:
+    from llmjobs.tags.shapes import tags_of
+
+    try:
+        return tags_of(pairs) if pairs else None
+    except ValueError as error:
+        raise BadParameter(str(error), param_hint="--tag") from None
+
+
+def with_tags(body: dict[str, Any], pairs: list[str] | None) -> dict[str, Any]:
+    """A request from a file, with those of `--tag` added. The service refuses any that are no object."""
+    own, tags = body.get("tags", {}), tags_in(pairs)
+    return body | {"tags": own | tags} if tags and isinstance(own, dict) else body
 
 
 def span_seconds(text: str) -> int:

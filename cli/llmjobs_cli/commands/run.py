@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Exit, Option
 
 from llmjobs_cli.commands.batches import CallTimeout, Window
-from llmjobs_cli.commands.options import PriorityOption, ReferenceOption, connect
+from llmjobs_cli.commands.options import PriorityOption, ReferenceOption, TagsOption, connect, tags_in
 from llmjobs_cli.commands.submit import read_text
 from llmjobs_cli.errors import CommandError, ExitCode
 from llmjobs_cli.terminal import note, say
@@ -66,6 +66,7 @@ def run(
     ] = None,
     priority: PriorityOption = None,
     reference: ReferenceOption = None,
+    tags: TagsOption = None,
     window: Window = None,
     call_timeout: CallTimeout = None,
 ) -> None:
@@ -102,6 +103,7 @@ def run(
         max_cost=max_cost,
         priority=priority,
         reference=reference,
+        tags=tags_in(tags),
         window=window,
         call_timeout=call_timeout,
         own_files=[Path(each) for each in (prompt_file, schema, workflow) if each],

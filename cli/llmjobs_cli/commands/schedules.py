@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from llmjobs_cli.commands.options import AsJson, Limit, TenantOption, connect, group
+from llmjobs_cli.commands.options import AsJson, Limit, TagsOption, TenantOption, connect, group, with_tags
 from llmjobs_cli.errors import CommandError
 from llmjobs_cli.terminal import moment, note, say, say_records
 
@@ -26,11 +26,13 @@ def create(
     file: Annotated[Path, Argument(help=_RUN)],
     cron: Annotated[str, Option(help=_CRON)],
     time_zone: TimeZone = None,
+    tags: TagsOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a schedule, and show when it first runs."""
     with connect() as client:
-        say_records([client.schedules.create(cron, _run_in(file), time_zone=time_zone)], as_json, _row)
+        schedule = client.schedules.create(cron, with_tags(_run_in(file), tags), time_zone=time_zone)
+        say_records([schedule], as_json, _row)
 
 
 @app.command("list")
@@ -58,14 +60,16 @@ def change(
     cron: Annotated[str | None, Option(help=_CRON)] = None,
     time_zone: TimeZone = None,
     run: Annotated[Path | None, Option(metavar="FILE", help=_RUN)] = None,
+    tags: TagsOption = None,
     as_json: AsJson = False,
 ) -> None:
-    """Change a schedule's times, or replace its run."""
-    if cron is None and time_zone is None and run is None:
-        raise CommandError("Give --cron, --time-zone or --run.")
+    """Change a schedule's times, replace its run, or set tags on that."""
+    if cron is None and time_zone is None and run is None and not tags:
+        raise CommandError("Give --cron, --time-zone, --run or --tag.")
     with connect() as client:
+        request = _run_in(run) if run else client.schedules.get(schedule_id).run if tags else None
         changed = client.schedules.update(
-            schedule_id, cron=cron, time_zone=time_zone, run=_run_in(run) if run else None
+            schedule_id, cron=cron, time_zone=time_zone, run=request and with_tags(request, tags)
         )
         say_records([changed], as_json, _row)
 

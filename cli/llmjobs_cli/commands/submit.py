@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 from typer import Argument, Option
 
 from llmjobs_cli.commands.jobs import Stream, Timeout, Wait, follow, show_job
-from llmjobs_cli.commands.options import AsJson, PriorityOption, ReferenceOption, ReuseOption, connect
+from llmjobs_cli.commands.options import (
+    AsJson,
+    PriorityOption,
+    ReferenceOption,
+    ReuseOption,
+    TagsOption,
+    connect,
+    tags_in,
+)
 from llmjobs_cli.errors import CommandError
 from llmjobs_cli.terminal import note, say
 
@@ -38,6 +46,7 @@ def submit(
     priority: PriorityOption = None,
     reuse: ReuseOption = None,
     reference: ReferenceOption = None,
+    tags: TagsOption = None,
     webhook_url: Annotated[str | None, Option(help="Gets a signed event when the job ends.")] = None,
     idempotency_key: Annotated[str | None, Option(help="Submitting again with it gives the same job.")] = None,
     metadata: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Kept with the job. Repeatable.")] = None,
@@ -66,6 +75,7 @@ def submit(
             priority=priority,
             reuse=reuse,
             reference=reference,
+            tags=tags_in(tags),
             webhook_url=webhook_url,
             idempotency_key=idempotency_key,
             metadata=dict(map(_pair, metadata or ())),

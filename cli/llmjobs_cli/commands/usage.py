@@ -10,7 +10,7 @@ from typer import Option
 
 from llmjobs_cli.commands.options import AsJson, TenantOption, connect
 from llmjobs_cli.errors import CommandError
-from llmjobs_cli.terminal import say_csv, say_json, say_table
+from llmjobs_cli.terminal import note, say_csv, say_json, say_table
 
 if TYPE_CHECKING:
     from llmjobs.tenants.schemas import UsageRow
@@ -31,6 +31,10 @@ def usage(
     by: Annotated[
         list[Grouping] | None, Option(help="Add up by this. Repeatable; by default day, tenant and model.")
     ] = None,
+    by_tag: Annotated[
+        str | None, Option(metavar="NAME", help="Add up by the values of this tag: alone, or within each --by.")
+    ] = None,
+    list_tags: Annotated[bool, Option("--list-tags", help="Only show the names that --by-tag can take.")] = False,
     tenant: TenantOption = None,
     start: Annotated[datetime | None, Option(formats=["%Y-%m-%d"], help="By default 30 days before the end.")] = None,
     end: Annotated[
@@ -40,24 +44,32 @@ def usage(
     as_json: AsJson = False,
 ) -> None:
     """Show jobs, tokens and estimated cost. `incomplete` marks sums that lack a cost, or hold an estimate."""
+    from llmjobs_cli.client.transport import given
+
     if as_csv and as_json:
         raise CommandError("Choose --csv or --json, not both.")
-    names = [each.value for each in dict.fromkeys(by or (Grouping.DAY, Grouping.TENANT, Grouping.MODEL))]
+    usual = () if by_tag else (Grouping.DAY, Grouping.TENANT, Grouping.MODEL)
+    names = [each.value for each in dict.fromkeys(by or usual)] + ["tag"] * bool(by_tag)
+    period = given(tenant=tenant, start=start and start.date(), end=end and end.date())
     with connect() as client:
-        rows = client.usage.list(
-            tenant=tenant,
-            start=start.date() if start else None,
-            end=end.date() if end else None,
-            by_provider=Grouping.PROVIDER in names,
-        )
+        if list_tags:
+            _show(["name"], [[name] for name in client.usage.tags(**period)], as_csv=as_csv, as_json=as_json)
+            return
+        rows = client.usage.list(**period, by_provider=Grouping.PROVIDER in names, by_tag=by_tag)
+        if by_tag and rows and not any(row.tag for row in rows):
+            used = ", ".join(client.usage.tags(**period)) or "none"
+            note(f"No work of these days has the tag {by_tag}. Tags in use: {used}.")
     if tenant and "tenant" not in names and any(row.tenant_erased_at for row in rows):
         names.append("tenant")
-    headings, totals = [*names, *SUMS, "incomplete", *LATER_SUMS], _totals(rows, names)
+    _show([*names, *SUMS, "incomplete", *LATER_SUMS], _totals(rows, names), as_csv=as_csv, as_json=as_json)
+
+
+def _show(headings: Sequence[str], rows: list[list[object]], *, as_csv: bool, as_json: bool) -> None:
     if as_json:
-        for total in totals:
-            say_json(dict(zip(headings, total, strict=True)))
+        for row in rows:
+            say_json(dict(zip(headings, row, strict=True)))
     else:
-        (say_csv if as_csv else say_table)(headings, totals)
+        (say_csv if as_csv else say_table)(headings, rows)
 
 
 def _totals(rows: "Sequence[UsageRow]", names: Sequence[str]) -> list[list[object]]:

@@ -14,11 +14,13 @@ from llmjobs_cli.commands.options import (
     PriorityOption,
     ReferenceOption,
     ReuseOption,
+    TagsOption,
     TenantOption,
     WithReference,
     WithStatus,
     connect,
     group,
+    with_tags,
 )
 from llmjobs_cli.commands.waiting import waiting_for
 from llmjobs_cli.errors import CommandError, ExitCode
@@ -47,6 +49,7 @@ def submit(
     max_cost: MaxCost = None,
     reuse: ReuseOption = None,
     reference: ReferenceOption = None,
+    tags: TagsOption = None,
     webhook_url: Annotated[str | None, Option(help="Gets a signed event when the workflow ends.")] = None,
     wait: Wait = False,
     as_json: AsJson = False,
@@ -57,7 +60,7 @@ def submit(
 
     if odd := [each for each in given or () if "=" not in each]:
         raise CommandError(f"--input takes NAME=TEXT, not {odd[0]}. For a file, use --input-file.")
-    body = read_workflow(file, model)
+    body = with_tags(read_workflow(file, model), tags)
     texts = dict(each.split("=", 1) for each in given or ())
     body["input"] = body.get("input", {}) | (read_object(input_file) if input_file else {}) | texts
     body |= transport.given(

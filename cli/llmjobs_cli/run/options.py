@@ -40,6 +40,7 @@ class Options:
     max_cost: float | None = None
     priority: str | None = None
     reference: str | None = None
+    tags: dict[str, str] | None = None
     window: str | None = None
     call_timeout: int | None = None
     # The files that the options came from, which are no documents.
@@ -83,12 +84,14 @@ class Options:
     @property
     def terms(self) -> Body:
         """The run's fields that have no bearing on its answers."""
-        return given(priority=self.priority, reference=self.reference, expires_in_seconds=self._window_seconds())
+        return given(
+            priority=self.priority, reference=self.reference, tags=self.tags, expires_in_seconds=self._window_seconds()
+        )
 
     @property
     def fixed(self) -> Body:
         named = {"--priority": self.priority, "--reference": self.reference, "--call-timeout": self.call_timeout}
-        return given(**named, **{"--window": self._window_seconds()})
+        return given(**named, **{"--tag": self.tags, "--window": self._window_seconds()})
 
     def _window_seconds(self) -> int | None:
         try:

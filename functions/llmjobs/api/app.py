@@ -73,6 +73,7 @@ _OTHER_MODULES = (
     "deliveries",
     "webhook_endpoints",
     "tenants",
+    "usage",
     "providers",
     "provider_keys",
     "model_routes",

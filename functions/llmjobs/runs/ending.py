@@ -1,5 +1,6 @@
 """How a run ends."""
 
+from llmjobs.aws.records import Record
 from llmjobs.jobs.children.keeping import renewal_for
 from llmjobs.jobs.children.store import end_parent
 from llmjobs.jobs.schemas import Status
@@ -7,6 +8,7 @@ from llmjobs.runs.model import CANCELLED, Run, Stage
 from llmjobs.runs.views import run_view
 from llmjobs.service import Service
 from llmjobs.stepper import send_steps
+from llmjobs.tags.usage import Tagged, rows_with_tags
 from llmjobs.tally import Tally
 from llmjobs.tenants.store import settings_of
 from llmjobs.tenants.usage import DailyUsage, day_of
@@ -33,19 +35,23 @@ def stop_feeding(service: Service, run: Run) -> None:
         end_run(service, service.table.commit(run, *totals) if totals else run, stop)
 
 
-def _with_savings(service: Service, run: Run) -> list[DailyUsage]:
+def _with_savings(service: Service, run: Run) -> list[Record]:
     if not run.counts.uncounted.reused:
         return []
+    tenant = settings_of(service, run.tenant)
     added = DailyUsage(
         tenant=run.tenant,
-        generation=settings_of(service, run.tenant).generation,
+        generation=tenant.generation,
         day=day_of(service.clock.now()),
         model=run.model or Run.kind,
         shard=SAVINGS_SHARD,
         tally=run.counts.uncounted,
     )
-    total = service.table.get(DailyUsage, added.key)
-    return [total + added if total else added]
+    stored = service.table.get(DailyUsage, added.key)
+    total = stored + added if stored else added
+    if not run.tags or tenant.erasure_id:
+        return [total]
+    return list(rows_with_tags(service.table, [Tagged(total, run.tags, added.tally)]).values())
 
 
 def end_run(service: Service, run: Run, why: Fault | None) -> None:

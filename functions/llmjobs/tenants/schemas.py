@@ -7,6 +7,8 @@ from pydantic import Field
 from llmjobs import limits
 from llmjobs.shapes import Input, ModelName, Output, Priority, TenantName, Usage
 
+TOO_MANY_ROWS = "too_many_rows"
+
 
 class TenantSettings(Input):
     """A setting that is left out stays as it is; null removes its limit."""
@@ -85,8 +87,16 @@ class UsageRow(Usage):
     ] = None
     provider: Annotated[str | None, Field(description="With `by_provider`, where it is known.")] = None
     model: str
+    tag: Annotated[
+        str | None,
+        Field(description="With `by_tag`: its value, null for work without it, or `(other)` for what passed a limit."),
+    ] = None
     jobs: int
     calls: int
     own_key_cost_usd: Annotated[
         float | None, Field(description="The part of `cost_usd` that the tenant's own keys paid.")
     ] = None
+
+
+class UsedTag(Output):
+    name: str

@@ -34,6 +34,8 @@ class DailyUsage(Record):
     tally: Tally = Tally()
     # The nanodollars of it that are in the ledger of the tenant's budget.
     booked: int = 0
+    # How often it has been written together with rows of usage by tag.
+    tag_writes: int = 0
 
     @property
     def key(self) -> Key:

@@ -23,6 +23,8 @@ from llmjobs.runs.model import Run, file_prefix, run_key, workflow_prefix
 from llmjobs.schedules.model import Schedule
 from llmjobs.service import Service
 from llmjobs.stepper import Kind, scheduled_step
+from llmjobs.tags.seen import Seen
+from llmjobs.tags.usage import TagUsage
 from llmjobs.tenants.keys import ApiKey
 from llmjobs.tenants.store import Tenant
 from llmjobs.upkeep.dead_letters import DeadLetter
@@ -68,6 +70,8 @@ _OF_A_TENANT = [
     listed("reuse_keys", Entry, erasers.erase_partition),
     listed("idempotency_keys", Receipt),
     indexed("dead_letters", lambda service, _: IndexQuery(service.table, DeadLetter, "all"), _erase_dead_letter),
+    listed("tags", TagUsage),
+    listed("tags", Seen),
     partitions("activity", lambda tenant: [activity_partition(tenant, step) for step in STEPS]),
 ]
 # By the kind of the row that was deleted.

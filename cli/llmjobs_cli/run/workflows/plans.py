@@ -55,6 +55,8 @@ class WorkflowPlan(Plan):
     def request(self, client: Client, journal: Journal, place: Body | None) -> Body:
         request = {name: self._body[name] for name in _OF_THE_RUN if name in self._body}
         request |= super().request(client, journal, place)
+        if "tags" in self._body:
+            request["tags"] = self._body["tags"] | request["tags"]
         workflow = request["workflow"] = self._timed(request["workflow"])
         if isinstance(self.source, WholeFolder):
             workflow["input"] = workflow["input"] | {"files": self.source.files}

@@ -1,10 +1,6 @@
-"""/v1/tenants, /v1/keys and /v1/usage"""
+"""/v1/tenants and /v1/keys"""
 
-from collections import defaultdict
-from datetime import date, timedelta
-from typing import Annotated, Any
-
-from pydantic import Field
+from typing import Any
 
 from llmjobs.api.router import Call, Router
 from llmjobs.costs.budgets import budget_account, review_budget
@@ -14,7 +10,7 @@ from llmjobs.jobs.submit.recount import count_anew
 from llmjobs.jobs.waiting.waking import wake
 from llmjobs.schedules.actions import schedules_of
 from llmjobs.service import Service
-from llmjobs.shapes import Page, PageQuery, Query, TenantName, Usage, page_of
+from llmjobs.shapes import Page, PageQuery, TenantName, Usage, page_of
 from llmjobs.tally import NANOS_PER_DOLLAR, Tally
 from llmjobs.tenants import keys
 from llmjobs.tenants.schemas import (
@@ -25,14 +21,11 @@ from llmjobs.tenants.schemas import (
     RevokedKey,
     TenantSettings,
     TenantView,
-    UsageRow,
 )
 from llmjobs.tenants.store import Tenant, all_tenants, change_tenant, find_tenant
-from llmjobs.tenants.usage import day_of, month_of, usage_between
+from llmjobs.tenants.usage import month_of, usage_between
 
 router = Router()
-_USAGE_DAYS = 366
-_USAGE_ROWS = 10_000
 
 
 class KeyQuery(PageQuery):
@@ -41,13 +34,6 @@ class KeyQuery(PageQuery):
 
 class TenantQuery(PageQuery):
     after: TenantName | None = None
-
-
-class UsageQuery(Query):
-    tenant: TenantName | None = None
-    start: Annotated[date | None, Field(description="The first day, in UTC. By default 30 days before `end`.")] = None
-    end: Annotated[date | None, Field(description="The last day. By default today.")] = None
-    by_provider: Annotated[bool, Field(description="Give each provider of a model a row of its own.")] = False
 
 
 @router.get("/v1/me")
@@ -123,28 +109,6 @@ def resume_tenant(call: Call, tenant_id: str) -> TenantView:
     return _change(call.service, visible_tenant(call, tenant_id).id, {"paused": False})
 
 
-@router.get("/v1/usage")
-def list_usage(call: Call, query: UsageQuery) -> Page[UsageRow]:
-    """Jobs, tokens and estimated cost by day, tenant and model. The sums trail the jobs by about a minute."""
-    end = query.end or date.fromisoformat(day_of(call.service.clock.now()))
-    start = query.start or end - min(timedelta(30), end - date.min)
-    if not 0 <= (end - start).days < _USAGE_DAYS:
-        raise InvalidField("start", f"must be on or before end, and less than {_USAGE_DAYS} days before it")
-    scope = call.scope(query.tenant)
-    tenants = [find_tenant(call.service.table, scope) or Tenant(id=scope)] if scope else all_tenants(call.service.table)
-    totals: dict[tuple[str, str, int, str, str], Tally] = defaultdict(Tally)
-    for tenant in tenants:
-        for generation, erased_at in enumerate([*tenant.earlier, 0]):
-            if erased_at and not call.caller.is_admin:
-                continue
-            for row in usage_between(call.service.table, tenant.id, generation, start.isoformat(), end.isoformat()):
-                provider = (query.by_provider and row.provider) or ""
-                totals[row.day, tenant.id, int(erased_at), row.model, provider] += row.tally
-        if len(totals) > _USAGE_ROWS:
-            raise InvalidField("start", f"gives more than {_USAGE_ROWS:,} rows; ask for fewer days, or one tenant")
-    return page_of([_usage_row(*key, tally) for key, tally in sorted(totals.items())])
-
-
 def visible_tenant(call: Call, name: str) -> Tenant:
     if call.caller.may_see(name) and (tenant := find_tenant(call.service.table, name)) and not tenant.erased_at:
         return tenant
@@ -175,16 +139,3 @@ def _tenant_view(service: Service, tenant: Tenant) -> TenantView:
         usage_this_month=Usage.model_validate(used.figures()),
         reserved_usd=service.shared(Ledger).balance(budget, fresh=True).held / NANOS_PER_DOLLAR if budget else None,
     )
-
-
-def _usage_row(day: str, tenant: str, erased_at: int, model: str, provider: str, tally: Tally) -> UsageRow:
-    counts = {
-        "day": day,
-        "tenant": tenant,
-        "tenant_erased_at": erased_at or None,
-        "model": model,
-        "provider": provider or None,
-        "jobs": tally.jobs,
-        "calls": tally.calls,
-    }
-    return UsageRow.model_validate(tally.figures() | counts)

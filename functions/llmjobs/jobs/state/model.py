@@ -316,7 +316,11 @@ class Job(Stepped):
         return Listing(self.id, self.tenant, state_of(self.status))
 
     def document(self) -> str:
-        return flat_row.flatten(self.model_dump(exclude_defaults=True), self.status)
+        fields = self.model_dump(exclude_defaults=True)
+        # A tombstone has its tags only while there may be usage to count under them.
+        if self.deleted_at and not (self.erase_at or self.needs_counting or self.open_remote_attempt):
+            fields["spec"].pop("tags", None)
+        return flat_row.flatten(fields, self.status)
 
     @classmethod
     def fields_in(cls, document: dict[str, Any]) -> dict[str, Any]:
