@@ -1,6 +1,6 @@
-// What each tenant, model, provider, day or month cost.
+// What each tenant, model, provider, tag, day or month cost.
 
-import { requireTenant, session } from "./api.js";
+import { requireTenant, session, withoutBlanks } from "./api.js";
 import { chart } from "./chart.js";
 import { saveCsv } from "./csv.js";
 import { h } from "./dom.js";
@@ -10,7 +10,7 @@ import { card, chosen, empty, heading, menu, meter, notice, stat, tabs } from ".
 import { linkWith } from "./place.js";
 import { costInWords } from "./spending.js";
 import { table } from "./table.js";
-import { addUp, dayOf, daysBetween, grouped, SUMS, usageOf } from "./usage-figures.js";
+import { addUp, dayOf, daysBetween, FIGURES, grouped, OTHER, tagNamesOf, usageOf } from "./usage-figures.js";
 
 const PERIODS = {
   today: "Today",
@@ -25,6 +25,7 @@ const GROUPS = {
   "tenant-model": "Tenant and model",
   model: "Model",
   provider: "Provider",
+  tag: "Tag",
   day: "Day",
   month: "Month",
 };
@@ -36,7 +37,9 @@ export async function render({ params }) {
   const [start, end] = period === "dates" ? chosenDates(from, to) : datesOf(period);
   const by = chosen("by", GROUPS, session.isAdmin && !tenant ? "tenant" : "model");
   const days = daysBetween(start, end);
-  const rows = await usageOf(days, { tenant, by_provider: by === "provider" || null });
+  const tagNames = by === "tag" ? await tagNamesOf(days, tenant) : [];
+  const tag = by === "tag" ? params.tag || tagNames[0] : undefined;
+  const rows = await usageOf(days, { tenant, by_provider: by === "provider" || null, by_tag: tag });
   const keys = by.split("-");
   if (tenant && !keys.includes("tenant") && rows.some((row) => row.tenant_erased_at)) keys.push("tenant");
   const groups = grouped(rows, keys).sort(orderOf(by));
@@ -47,7 +50,7 @@ export async function render({ params }) {
     `${start === end ? start : `${start} to ${end}`}, in UTC. Costs are estimated from tokens.`,
     menu("Period", "period", periods, period, { from: null, to: null }),
     filterButton("Dates", DATES, "Both days are included, in UTC."),
-    rows.length > 0 && h("button", { onclick: () => save({ start, end, tenant }, keys, groups) }, "Download CSV"),
+    rows.length > 0 && h("button", { onclick: () => save({ start, end, tenant, tag }, keys, groups) }, "Download CSV"),
   );
   if (!rows.length) {
     await requireTenant(tenant);
@@ -61,10 +64,23 @@ export async function render({ params }) {
     h("div.stats", stats(total, rows)),
     card(
       `Cost by ${GROUPS[by].toLowerCase()}`,
-      table(columns(keys, total), groups, total),
+      [by === "tag" && aboutTag(tag, tagNames, rows), table(columns(keys, total), groups, total)],
       tabs("Group by", "by", GROUPS, by),
     ),
     days.length > 1 && spendChart(days, rows),
+  ];
+}
+
+/** The choice of a tag, and what its rows do not say by themselves. */
+function aboutTag(tag, names, rows) {
+  const howTo = "Set some with a request's tags, the header x-llmjobs-tags, or --tag in a command.";
+  if (!tag) return notice("info", `No work in this period has a tag. ${howTo}`);
+  const choices = Object.fromEntries([...names, tag].map((name) => [name, name]));
+  const limit = "A tenant's month tells only so many tag names and values apart.";
+  return [
+    h("label.tag-choice", "Tag", menu("Tag", "tag", choices, tag)),
+    !rows.some((row) => row.tag) && notice("info", `No work in this period has the tag ${tag}.`),
+    rows.some((row) => row.tag === OTHER) && notice("warn", `${limit} Work with later ones is under ${OTHER}.`),
   ];
 }
 
@@ -96,14 +112,13 @@ function orderOf(by) {
   return by === "tenant-model" ? (one, other) => byName(one, other) || byCost(one, other) : byCost;
 }
 
-function save({ start, end, tenant }, keys, groups) {
+function save({ start, end, tenant, tag }, keys, groups) {
   // Each row says what it covers, so that it still does when it is pasted into an invoice.
-  const scope = { start, end, ...(tenant && !keys.includes("tenant") && { tenant }) };
-  const figures = [...SUMS, "incomplete"];
+  const scope = withoutBlanks({ start, end, tenant: keys.includes("tenant") ? null : tenant, tag_name: tag });
   saveCsv(
     `usage-by-${keys.join("-")}-${start}-${end}.csv`,
-    [...Object.keys(scope), ...keys, ...figures],
-    groups.map((group) => [...Object.values(scope), ...group.names, ...figures.map((name) => group[name])]),
+    [...Object.keys(scope), ...keys, ...FIGURES],
+    groups.map((group) => [...Object.values(scope), ...group.names, ...FIGURES.map((name) => group[name])]),
   );
 }
 
@@ -121,11 +136,13 @@ function stats(total, rows) {
   ];
 }
 
+function nameOf(key, name) {
+  if (key === "tenant") return h("a", { href: linkWith({ tenant: name.split(" ")[0], by: "model" }) }, name);
+  return key === "tag" && (name ?? OTHER) === OTHER ? h("span.muted", name ?? "(without this tag)") : name;
+}
+
 function columns(keys, total) {
-  const name = (key, at) => (row) =>
-    key === "tenant" && row !== total
-      ? h("a", { href: linkWith({ tenant: row.names[at].split(" ")[0], by: "model" }) }, row.names[at])
-      : row.names[at];
+  const name = (key, at) => (row) => (row === total ? row.names[at] : nameOf(key, row.names[at]));
   const share = (row) =>
     meter(`${Math.round((100 * row.cost_usd) / total.cost_usd)}%`, total.cost_usd, ["accent", row.cost_usd]);
   return [

@@ -6,8 +6,12 @@ const DAY_MS = 86_400_000;
 // What the API gives in one reply, for up to about 100 pairs of tenant and model each day.
 const DAYS_PER_REQUEST = 92;
 const COUNTS = ["jobs", "calls", "input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens"];
-const AMOUNTS = ["cost_usd", "saved_usd"];
-export const SUMS = [...COUNTS, ...AMOUNTS];
+const AMOUNTS = ["cost_usd", "saved_usd", "own_key_cost_usd"];
+const SUMS = [...COUNTS, ...AMOUNTS];
+// A spreadsheet may read the columns by their places, so a new one goes last.
+export const FIGURES = [...COUNTS, "cost_usd", "saved_usd", "incomplete", "own_key_cost_usd"];
+// What the API gives in the place of the tag values that are past a limit.
+export const OTHER = "(other)";
 
 export const dayOf = (milliseconds) => new Date(milliseconds).toISOString().slice(0, 10);
 
@@ -16,13 +20,24 @@ export function daysBetween(start, end) {
   return Array.from({ length: (Date.parse(end) - first) / DAY_MS + 1 }, (_, index) => dayOf(first + index * DAY_MS));
 }
 
-export async function usageOf(days, query) {
-  let rows = [];
-  for (let at = 0; at < days.length; at += DAYS_PER_REQUEST) {
-    const some = days.slice(at, at + DAYS_PER_REQUEST);
-    rows = rows.concat((await get("v1/usage", { ...query, start: some[0], end: some.at(-1) })).data);
+/** The rows for all `days`. Those that are too many for one reply are asked for in halves. */
+async function rowsOf(path, days, query) {
+  try {
+    if (days.length <= DAYS_PER_REQUEST) return (await get(path, { ...query, start: days[0], end: days.at(-1) })).data;
+  } catch (error) {
+    if (error.param !== "start" || days.length === 1) throw error;
   }
-  return rows.map((row) => ({
+  const half = days.length >> 1;
+  return (await rowsOf(path, days.slice(0, half), query)).concat(await rowsOf(path, days.slice(half), query));
+}
+
+export async function tagNamesOf(days, tenant) {
+  const used = await rowsOf("v1/usage/tags", days, { tenant });
+  return [...new Set(used.map((tag) => tag.name))].sort();
+}
+
+export async function usageOf(days, query) {
+  return (await rowsOf("v1/usage", days, query)).map((row) => ({
     ...row,
     tenant: tenantOf(row),
     month: row.day.slice(0, 7),
