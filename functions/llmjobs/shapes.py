@@ -71,6 +71,12 @@ def page_of(items: list[Item], *, has_more: bool = False) -> Page[Item]:
     return Page(data=items, has_more=has_more, first_id=first, last_id=last)
 
 
+def searched_page(items: list[Item], goes_on_from: str | None) -> Page[Item]:
+    """Of what `IndexQuery.search` found. It may be short or empty, and yet have more after it."""
+    page = page_of(items, has_more=goes_on_from is not None)
+    return page.model_copy(update={"last_id": goes_on_from or page.last_id})
+
+
 class Skipped(Output):
     """What the filter selected, and the error that the same action on it alone would have given."""
 
@@ -87,6 +93,9 @@ class BulkResult(Output):
     dry_run: bool
     ids: list[str]
     skipped: list[Skipped] = []
+    left_to_parents: dict[str, int] = Field(
+        {}, description="By batch, workflow or run: how many of the selected jobs were left alone, as they are its own."
+    )
     has_more: bool
     last_id: str | None
 

@@ -4,7 +4,6 @@ import csv
 
 from playwright.sync_api import expect
 
-from llmjobs.api.routes import jobs as job_routes
 from llmjobs.limits import DAY
 from tests.support.batches import Batches, echo, line, lines, parsed
 from tests.support.economy import priced_simulator, submit_all, until_sent, wait
@@ -31,7 +30,7 @@ def test_a_search_finds_references_and_custom_ids_and_says_when_it_stopped_short
     batch = Batches(world).finish(line("order 7") + lines(3), extra_body={"reference": "order 7"})
     world.clock.advance(1)
     job_id = world.submit(reference="order 7")
-    monkeypatch.setattr(job_routes, "_ROWS_PER_PAGE", 3)
+    monkeypatch.setattr("llmjobs.aws.indexes.ROWS_PER_SEARCH", 3)
     console.sign_in()
 
     console.page.get_by_role("searchbox").fill("order 7")

@@ -20,6 +20,8 @@ def changes_are_audited(world):
     world.catch_up()
     entries = world.ask("GET", "/v1/audit_log").json()["data"]
     assert "POST /v1/tenants/{tenant_id}/pause" in [each["action"] for each in entries]
+    assert world.ask("GET", "/v1/notices").json()["data"][0]["reason"] == "tenant_paused"
+    assert world.ask("GET", "/v1/search?q=default").json()["data"][0]["object"] == "tenant"
 
 
 def a_provider_and_a_route_are_put_and_deleted(world):

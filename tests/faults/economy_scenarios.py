@@ -17,6 +17,9 @@ def economy_batch(world, protocol="openai"):
     assert simulator.bought() == simulator.bought("batch") == {"r0": 1, "r1": 1}
     assert simulator.held == []
     assert world.ask("GET", "/v1/provider_batches?status=open").json()["data"] == []
+    for sent in world.ask("GET", "/v1/provider_batches").json()["data"]:
+        assert world.ask("GET", f"/v1/provider_batches/{sent['id']}").json()["stage"] == "ended"
+        assert len(world.ask("GET", f"/v1/provider_batches/{sent['id']}/jobs").json()["data"]) == sent["lines"]
 
 
 def pooled_job_is_refused_and_then_cancelled(world, protocol="openai"):

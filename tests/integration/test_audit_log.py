@@ -3,8 +3,10 @@ import json
 from llmjobs import limits
 from llmjobs.api.app import all_routes
 from llmjobs.api.auditing import is_audited
+from llmjobs.audit.words import WORDS
 from llmjobs_cli.deploy.api_keys import create_with_credentials
 from tests.faults.injection import reply
+from tests.support.batches import Batches, line
 from tests.support.terminal import Terminal
 
 MARK = "zzprivatezz"
@@ -98,6 +100,38 @@ def test_every_route_that_changes_settings_or_erases_is_audited():
     assert [each.path for each in changing if not is_audited(each)] == ["/v1/webhook_endpoints/{endpoint_id}/test"]
 
 
+def test_every_audited_route_has_words():
+    assert set(WORDS) == {f"{route.method} {route.path}" for route in all_routes() if is_audited(route)}
+
+
+def test_what_an_admin_did_to_a_tenant_is_found_under_it(world, monkeypatch):
+    key, other = world.key("acme"), world.member("other")
+    batch, job = Batches(world, key).start(line("a")), world.submit(client=world.client(key))
+    world.submit(client=world.client(key)), world.submit(client=other)
+
+    def act(method, path, body=None):
+        world.clock.advance(1)
+        return world.api.request(method, path, json=body).raise_for_status().json()
+
+    act("POST", "/v1/tenants/acme", {"monthly_budget_usd": 5})
+    act("POST", "/v1/tenants/other/pause")
+    made = act("POST", "/v1/keys", {"tenant": "acme"})
+    act("DELETE", f"/v1/jobs/{job}")
+    erasure = act("DELETE", f"/v1/batches/{batch.id}")["erasure"]["id"]
+    act("POST", "/v1/providers/main/pause")
+    act("POST", "/v1/bulk/cancel", {"status": "queued"})
+
+    assert [(each["summary"], each["done_to"], each["erasure_id"]) for each in trail(world, concerns="acme")] == [
+        ("Changed tenant acme", ["acme"], None),
+        (f"Created API key {made['id']}", ["acme"], None),
+        (f"Deleted job {job}", ["acme"], None),
+        (f"Deleted batch {batch.id}", ["acme"], erasure),
+        ("Cancelled jobs in bulk: 2", ["acme", "other"], None),
+    ]
+    monkeypatch.setattr("llmjobs.aws.indexes.ROWS_PER_SEARCH", 2)
+    assert len(Terminal(world, monkeypatch)("audit", "--tenant", "acme", "--json").splitlines()) == 5
+
+
 def test_the_command_finds_who_changed_a_thing(world, monkeypatch):
     terminal, admin = Terminal(world, monkeypatch), world.api.get("/v1/me").json()["id"]
     terminal("tenants", "create", "acme")
@@ -106,5 +140,5 @@ def test_the_command_finds_who_changed_a_thing(world, monkeypatch):
 
     shown = terminal("audit", "--subject", "acme", "--since", "2020-01-01")
 
-    assert (admin in shown, "POST /v1/tenants" in shown, "main" in shown) == (True, True, False)
+    assert (admin in shown, "Created tenant acme" in shown, "main" in shown) == (True, True, False)
     assert json.loads(terminal("audit", "--key", "aws", "--json"))["action"] == "POST /v1/keys"

@@ -81,6 +81,15 @@ def references_in(operation):
     return [(where, name) for where, name in fields if name in REFERENCES or re.search("(?<!custom)_id$", name)]
 
 
+def test_a_search_finds_nothing_of_another_tenants(place):
+    def found(client):
+        texts = [text for each in place.ids.values() for text in (each, f"…{each[-10:]}")]
+        return {hit["object"] for text in texts for hit in client.get("/v1/search", params={"q": text}).json()["data"]}
+
+    assert found(place.stranger) == set()
+    assert found(place.api) - found(place.owner) == {"key", "dead_letter", "tenant", "provider", "route"}
+
+
 @pytest.mark.parametrize("name", GUARDED)
 def test_every_route_but_the_public_ones_needs_a_key(place, name):
     assert send(place.client(), name, place.ids).status_code == 401

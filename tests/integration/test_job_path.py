@@ -297,7 +297,7 @@ def test_lists_are_newest_first_and_page_through_a_filter(world):
 
 
 def test_a_search_through_a_long_backlog_stops_with_a_cursor(world, monkeypatch):
-    monkeypatch.setattr("llmjobs.api.routes.jobs._ROWS_PER_PAGE", 3)
+    monkeypatch.setattr("llmjobs.aws.indexes.ROWS_PER_SEARCH", 3)
     ids = sorted((world.submit() for _ in range(5)), reverse=True)
 
     first = world.api.get("/v1/jobs?status=in_progress").json()

@@ -2,7 +2,6 @@
 
 import pytest
 
-from llmjobs.api.routes import jobs as job_routes
 from llmjobs.overview import causes
 from tests.support.batches import Batches, line, lines
 from tests.support.servers import Reply, chat, error
@@ -49,7 +48,7 @@ def test_jobs_are_found_by_model_error_and_custom_id_in_bounded_reads(world, mon
     assert ids_in(world.api.get("/v1/jobs", params={"model": "odd"})) == [odd]
     assert ids_in(world.api.get("/v1/jobs", params={"error_code": code})) == [failed]
     assert ids_in(world.member("acme").get("/v1/jobs", params={"custom_id": "wanted"})) == []
-    monkeypatch.setattr(job_routes, "_ROWS_PER_PAGE", 3)
+    monkeypatch.setattr("llmjobs.aws.indexes.ROWS_PER_SEARCH", 3)
     short = world.api.get("/v1/jobs", params={"custom_id": "wanted"}).json()
     rest = world.api.get("/v1/jobs", params={"custom_id": "wanted", "after": short["last_id"]}).json()
     assert (short["data"], short["has_more"]) == ([], True)

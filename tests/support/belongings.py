@@ -1,6 +1,8 @@
 """A tenant that has one of everything, for tests that walk the API description."""
 
 from llmjobs.aws import layout
+from llmjobs.ids import new_id
+from llmjobs.provider_batches.model import ProviderBatch, Stage
 from tests.support.batches import CHAT, line
 from tests.support.servers import Reply, error
 
@@ -44,7 +46,11 @@ def furnish(world):
     world.api.put("/v1/providers/spare", json=spare).raise_for_status()
     world.api.put("/v1/routes/spare-*", json={"targets": [{"provider": "backup"}]}).raise_for_status()
     owner.put(f"/v1/tenants/{TENANT}/provider_keys/spare", json={"api_key": MARK}).raise_for_status()
+    now = world.clock.now()
+    target = {"provider": "main", "model": MARK, "endpoint": CHAT}
+    sent = ProviderBatch(id=new_id("pb", now), tenant=TENANT, created_at=now, next_at=now, room=0, lines=1, **target)
     ids |= {
+        "provider_batch_id": world.service().table.put(sent.but(stage=Stage.ENDED, ended_at=now)).id,
         "file_id": file(line(MARK)),
         "upload_id": made("/v1/uploads", {"filename": MARK, "purpose": "batch", "bytes": 4}),
         "endpoint_id": made("/v1/webhook_endpoints", {"name": MARK, "url": world.hook, "event_types": ["job.failed"]}),

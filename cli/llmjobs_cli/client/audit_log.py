@@ -12,9 +12,10 @@ class AuditLog(Resource):
         self,
         *,
         tenant: str | None = None,
+        concerns: str | None = None,
         created_after: int | None = None,
         created_before: int | None = None,
         limit: int | None = None,
     ) -> Iterator[AuditEntryView]:
-        query = given(tenant=tenant, created_after=created_after, created_before=created_before)
+        query = given(tenant=tenant, concerns=concerns, created_after=created_after, created_before=created_before)
         return self._transport.pages(Page[AuditEntryView], "/v1/audit_log", query, limit)

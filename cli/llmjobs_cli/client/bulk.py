@@ -1,5 +1,6 @@
 """`client.bulk`"""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import TypedDict, Unpack
 
@@ -24,11 +25,15 @@ class BulkDeliveries(DeliveryFilter, Rehearsal, total=False):
 
 
 class Affected(list[str]):
-    """The ids of what was acted on. `skipped` has what the service refused, each with its reason."""
+    """The ids of what was acted on. `skipped` has what the service refused, each with its reason.
+
+    `left_to_parents` counts the jobs that were left alone, by the batch, workflow or run that they belong to.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.skipped: list[Skipped] = []
+        self.left_to_parents = Counter[str]()
 
 
 class Bulk(Resource):
@@ -58,6 +63,7 @@ class Bulk(Resource):
             done = self._transport.call(BulkResult, "POST", f"/v1/bulk/{action}", body=body, repeatable=repeatable)
             ids.extend(done.ids)
             ids.skipped += done.skipped
+            ids.left_to_parents.update(done.left_to_parents)
             if progress:
                 progress(done)
             if not done.has_more:

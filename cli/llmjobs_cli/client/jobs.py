@@ -55,6 +55,7 @@ class JobFilter(TypedDict, total=False):
     model: str | None
     error_code: str | None
     custom_id: str | None
+    waiting_for: str | None
 
 
 class Text(NamedTuple):

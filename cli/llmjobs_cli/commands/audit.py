@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def audit(
     key: Annotated[str | None, Option(metavar="ID", help="Only what this key did.")] = None,
-    tenant: Annotated[str | None, Option(help="Only what this tenant's keys did.")] = None,
+    tenant: Annotated[str | None, Option(help="Only what this tenant did, or was done to it.")] = None,
     subject: Annotated[str | None, Option(metavar="ID", help="Only what was done to this thing.")] = None,
     since: Since = None,
     until: Until = None,
@@ -23,7 +23,7 @@ def audit(
 ) -> None:
     """Show which key changed or erased what, newest first. Needs an admin key."""
     with connect() as client:
-        entries = client.audit_log.list(tenant=tenant, created_after=since, created_before=until)
+        entries = client.audit_log.list(concerns=tenant, created_after=since, created_before=until)
         chosen = (each for each in entries if key in (None, each.key_id) and _is_about(each, subject))
         say_records(islice(chosen, limit or None), as_json, _row)
 
@@ -38,7 +38,7 @@ def _row(entry: "AuditEntryView") -> dict[str, object]:
         "time": moment(entry.created_at),
         "key": entry.key_id,
         "tenant": f"{entry.tenant} for {entry.acted_for}" if entry.acted_for else entry.tenant,
-        "action": entry.action + ("" if entry.confirmed else " (unconfirmed)"),
-        "subject": entry.subject if entry.count is None else f"{entry.count} in all",
+        "action": entry.summary + ("" if entry.confirmed else " (unconfirmed)"),
+        "done_to": ", ".join(entry.done_to),
         "fields": ", ".join(entry.fields),
     }

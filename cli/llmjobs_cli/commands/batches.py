@@ -148,6 +148,6 @@ def _show(client: "Client", batch: "BatchView", *, wait: bool, as_json: bool) ->
 
 
 def _row(batch: "BatchView") -> dict[str, object]:
-    status = status_with_cause(batch.status, batch.waiting_for)
+    status = status_with_cause(batch.status, "cost_cap_reached" if batch.stopped_by_cap else batch.waiting_for)
     cost = {"cost_usd": batch.usage.cost_usd if batch.usage else None, "created": moment(batch.created_at)}
     return {"id": batch.id, "status": status, "tenant": batch.tenant, **batch.request_counts.model_dump(), **cost}

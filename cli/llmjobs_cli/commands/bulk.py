@@ -65,8 +65,6 @@ def retry(
     with connect() as client:
         ids = client.bulk.retry(_printer(as_json), **selection)
     _sum_up(ids, "retried", dry_run)
-    if not ids:
-        note("Left out are the jobs that `llmjobs batches retry` or `llmjobs workflows retry` runs again.")
 
 
 @app.command()
@@ -154,7 +152,14 @@ def _printer(as_json: bool) -> "Progress":
 
 def _sum_up(ids: "Affected", verb: str, dry_run: bool) -> None:
     note(f"{len(ids)} would be {verb}." if dry_run else f"{len(ids)} {verb}.")
+    for parent, count in ids.left_to_parents.items():
+        way = "retry" if verb == "retried" else "cancel"
+        note(f"{count} left alone, as they belong to {parent}. To {way} that: llmjobs {_group_of(parent)} {way} {parent}")
     for reason, count in Counter(each.message for each in ids.skipped).items():
         note(f"{count} skipped: {reason}")
     if ids.skipped:
         raise Exit(ExitCode.REFUSED)
+
+
+def _group_of(parent_id: str) -> str:
+    return {"batch": "batches", "wf": "workflows", "run": "runs"}[parent_id.partition("_")[0]]

@@ -70,6 +70,8 @@ def list_jobs(
             limit=limit or None,
         )
         say_records(jobs, as_json, _row)
+    if batch and status in ("failed", "cancelled"):
+        note(f"A line that never started is no job. To see those too: llmjobs batches results {batch}")
 
 
 def cancel(job_id: JobId, as_json: AsJson = False) -> None:

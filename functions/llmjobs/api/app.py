@@ -82,6 +82,8 @@ _OTHER_MODULES = (
     "erasures",
     "audit_log",
     "overview",
+    "notices",
+    "search",
     "console",
 )
 

@@ -23,10 +23,23 @@ def invoke(route: Route, call: Call, ids: Mapping[str, str]) -> Any:
     if not is_audited(route) or getattr(body, "dry_run", False):
         return route.function(call, **arguments)
     action, fields = f"{route.method} {route.path}", sorted(body.model_fields_set) if body else []
-    with audited(
-        call.service, call.caller, action, "/".join(arguments[name] for name in ids) or None, fields
-    ) as effect:
+    subject = "/".join(arguments[name] for name in ids) or None
+    with audited(call.service, call.caller, action, subject, fields, _owner(call, subject, arguments)) as effect:
         result = route.function(call, **arguments)
         effect.subject = effect.subject or getattr(result, "id", None)
         effect.count = len(result.ids) if isinstance(result, BulkResult) else None
+        effect.tenants = [each for each in (*call.tenants_reached, getattr(result, "tenant", None)) if each]
+        effect.erasure_id = result.erasure.id if hasattr(result, "erasure") else None
     return result
+
+
+def _owner(call: Call, subject: str | None, arguments: Mapping[str, Any]) -> str | None:
+    """The tenant whose thing the request is about. It is looked up first, as a deleted thing can no longer say."""
+    if not call.caller.is_admin:
+        return call.caller.tenant
+    if named := getattr(arguments.get("query") or arguments.get("body"), "tenant", None):
+        return str(named)
+    from llmjobs.search.things import by_id  # Kept out of the cold start.
+
+    found = by_id(call.service, call.caller, subject or "")
+    return found.tenant if found else None

@@ -1,5 +1,6 @@
 """Acting on everything that a filter selects, a slice for each request."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
@@ -26,6 +27,13 @@ class BulkRequest(Input):
     ] = None
 
 
+class LeftToParent(Exception):
+    """The job is selected, but only an action on this batch, workflow or run can reach it."""
+
+    def __init__(self, parent_id: str) -> None:
+        self.parent_id = parent_id
+
+
 def act_on_slice(
     call: Call,
     request: BulkRequest,
@@ -45,6 +53,7 @@ def act_on_slice(
     stop_at = clock.now() + _SECONDS
     records = index.walk(request.after) if named is None else _as_listed(index, named, request.after)
     ids, skipped, last_id = [], [], None
+    left = Counter[str]()
     for record in islice(records, _SLICE):
         assert record.listing
         last_id = record.listing.position
@@ -53,6 +62,9 @@ def act_on_slice(
                 if not request.dry_run:
                     act(record)
                 ids.append(last_id)
+                call.tenants_reached.add(record.listing.owner)
+        except LeftToParent as error:
+            left[error.parent_id] += 1
         except RequestError as error:
             skipped.append(Skipped(id=last_id, tenant=record.listing.owner, code=error.code, message=error.message))
         except Stale:
@@ -60,7 +72,7 @@ def act_on_slice(
         if clock.now() >= stop_at:
             break
     has_more = next(records, None) is not None
-    return BulkResult(dry_run=request.dry_run, ids=ids, skipped=skipped, has_more=has_more, last_id=last_id)
+    return BulkResult(dry_run=request.dry_run, ids=ids, skipped=skipped, left_to_parents=left, has_more=has_more, last_id=last_id)
 
 
 def _as_listed(index: IndexQuery[R], records: Iterable[R], after: str | None) -> Iterator[R]:

@@ -65,6 +65,8 @@ class Call:
     # The endpoint whose provider's shape an error takes, where the path does not say.
     endpoint: str | None = None
     connection: Connection | None = None
+    # Those whose things a bulk action has reached, for the audit trail.
+    tenants_reached: set[str] = field(default_factory=set)
     _seat: RequestSeat | None = None
     _seated_at: float = 0
 

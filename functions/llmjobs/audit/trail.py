@@ -1,6 +1,6 @@
 """An entry holds ids and the names of fields, never a value. So it has no prompt or secret, and can outlast erasure."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import ClassVar
@@ -31,6 +31,9 @@ class AuditEntry(Record):
     acted_for: str | None = None
     action: str
     subject: str | None = None
+    # The owners of what it changed.
+    tenants: list[str] = []
+    erasure_id: str | None = None
     fields: list[str] = []
     count: int | None = None
     confirmed: bool = False
@@ -45,21 +48,35 @@ class AuditEntry(Record):
         return self.created_at + RETENTION_DAYS * limits.DAY
 
     @property
+    def done_to(self) -> list[str]:
+        """The tenants that it changed, or whose things it did."""
+        if self.subject and "/v1/tenants" in self.action:
+            return [self.subject.partition("/")[0]]
+        return self.tenants
+
+    @property
     def listing(self) -> Listing:
         return Listing(self.id, self.tenant, ALL, by_owner=False)
 
 
 @dataclass
 class Effect:
-    """What is known only afterwards: the id of a new thing, or how many things a bulk action reached."""
+    """What is known only afterwards: the id of a new thing, or what a bulk action reached."""
 
     subject: str | None = None
     count: int | None = None
+    tenants: Collection[str] = ()
+    erasure_id: str | None = None
 
 
 @contextmanager
 def audited(
-    service: Service, caller: ApiKey, action: str, subject: str | None = None, fields: list[str] | None = None
+    service: Service,
+    caller: ApiKey,
+    action: str,
+    subject: str | None = None,
+    fields: list[str] | None = None,
+    owner: str | None = None,
 ) -> Iterator[Effect]:
     """The entry is written before the change, so that no crash can leave a change without one."""
     now = service.clock.now()
@@ -71,6 +88,7 @@ def audited(
         acted_for=caller.tenant if caller.own_tenant else None,
         action=action,
         subject=subject,
+        tenants=[owner] if owner else [],
         fields=fields or [],
         request_id=request_id.get(),
     )
@@ -85,4 +103,5 @@ def audited(
                 service.table.delete([entry.key])
         raise
     with tolerated("confirm audit entry"):
-        service.table.put(entry.but(subject=effect.subject, count=effect.count, confirmed=True))
+        known = entry.but(subject=effect.subject, count=effect.count, erasure_id=effect.erasure_id, confirmed=True)
+        service.table.put(known.but(tenants=sorted({*entry.tenants, *effect.tenants})))

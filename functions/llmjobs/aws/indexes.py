@@ -11,6 +11,8 @@ from llmjobs.aws import layout
 from llmjobs.aws.records import SHARDS, Item, Key, is_too_new, parked_partition
 from llmjobs.aws.table import R, Table
 
+ROWS_PER_SEARCH = 3000
+
 _readers = ThreadPoolExecutor(8, "index")
 
 
@@ -64,6 +66,21 @@ class IndexQuery(Generic[R]):
         """Up to `limit` records, and whether more follow."""
         found = list(islice(filter(wanted, self.walk(after, step=limit + 1)), limit + 1))
         return found[:limit], len(found) > limit
+
+    def search(self, after: str | None, limit: int, wanted: Callable[[R], bool]) -> tuple[list[R], str | None]:
+        """As `page`, where few may be wanted. It reads a bounded number, and gives the position to go on from."""
+        found: list[R] = []
+        last = None
+        for seen, record in enumerate(self.walk(after, step=limit + 1), 1):
+            assert record.listing
+            if wanted(record):
+                if len(found) == limit:
+                    return found, last
+                found.append(record)
+                last = record.listing.position
+            if seen == ROWS_PER_SEARCH:
+                return found, record.listing.position
+        return found, None
 
     def walk(self, after: str | None = None, step: int = 100) -> Iterator[R]:
         keys = self.keys(after, step)

@@ -1,17 +1,20 @@
 """What came of a line, as the files and the list of results show it."""
 
 import json
-from itertools import accumulate
+from bisect import bisect_left
+from functools import cache, partial
+from itertools import accumulate, islice
 
 from llmjobs import limits
 from llmjobs.aws.bucket import Bucket
 from llmjobs.aws.indexes import IndexQuery
 from llmjobs.batches.model import Batch
 from llmjobs.batches.schemas import LineResponse, LineResult, ListedResult
+from llmjobs.batches.source import read_stretch
 from llmjobs.errors import NotFound
 from llmjobs.jobs.children.parents import number_of
 from llmjobs.jobs.schemas import JobError, Status
-from llmjobs.jobs.selection import line_prefix
+from llmjobs.jobs.selection import is_same_text, line_prefix
 from llmjobs.jobs.state import bodies
 from llmjobs.jobs.state.bodies import Bodies
 from llmjobs.jobs.state.model import Job
@@ -69,7 +72,32 @@ def results_so_far(service: Service, batch: Batch, after: str | None, limit: int
     results = [
         _listed(service.bucket, batch, job, service.shared(Bodies).content_of(answers.get(job.id))) for job in page
     ]
-    return results, has_more or len(page) < len(jobs)
+    if has_more or len(page) < len(jobs):
+        return results, True
+    rest, has_more = unstarted_lines(service.bucket, batch, after, limit - len(results))
+    return results + rest, has_more
+
+
+def unstarted_lines(
+    bucket: Bucket, batch: Batch, after: str | None, limit: int, custom_id: str | None = None
+) -> tuple[list[ListedResult], bool]:
+    """The lines that an ended batch never made a job for, which are its last ones, and whether more follow."""
+    if batch.is_open or batch.faults or not batch.counts.failed:
+        return [], False
+    start, stretch = max(batch.job_id(batch.reached), after or ""), cache(partial(read_stretch, bucket, batch))
+
+    def goes_past_start(index: int) -> bool:
+        return any(batch.job_id(number) > start for number, _ in stretch(index)[-1:])
+
+    first = bisect_left(range(batch.stretches), True, key=goes_past_start)
+    lines = (
+        ListedResult(**dict(failure(batch, number, name, None)), started=False)
+        for index in range(first, batch.stretches)
+        for number, name in stretch(index)
+        if batch.job_id(number) > start and (custom_id is None or is_same_text(custom_id, name))
+    )
+    found = list(islice(lines, limit + 1))
+    return found[:limit], len(found) > limit
 
 
 def _listed(bucket: Bucket, batch: Batch, job: Job, answer: bytes | None) -> ListedResult:

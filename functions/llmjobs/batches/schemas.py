@@ -125,6 +125,7 @@ class BatchView(Output):
     priority: Priority = "normal"
     max_cost_usd: float | None = None
     reserved_usd: float | None = Field(None, description="Under a cap, what running calls may yet cost. Not in lists.")
+    stopped_by_cap: bool = Field(False, description="The cap was spent before every line had run.")
     input_file_id: str
     output_file_id: str | None
     error_file_id: str | None
@@ -171,5 +172,6 @@ class LineResult(Output):
 
 
 class ListedResult(LineResult):
+    started: bool = Field(True, description="If false, the batch ended before this line became a job.")
     preview: str | None = Field(None, description="The first 500 characters of the answer's text.")
     body_url: str | None = Field(None, description="A short-lived link that stands in for a body over 2 MB.")

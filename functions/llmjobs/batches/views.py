@@ -24,6 +24,7 @@ def batch_view(batch: Batch) -> BatchView:
         model=batch.models[0] if batch.total and len(batch.models) == 1 else None,
         priority=batch.priority,
         max_cost_usd=batch.max_cost_usd,
+        stopped_by_cap=batch.reached_cap,
         input_file_id=batch.input_file_id,
         output_file_id=batch.output_file_id,
         error_file_id=batch.error_file_id,

@@ -9,7 +9,7 @@ from llmjobs.aws.indexes import IndexQuery
 from llmjobs.aws.references import ByReference
 from llmjobs.ids import id_floor
 from llmjobs.jobs.schemas import Status
-from llmjobs.jobs.state.model import STATES, Job, state_of
+from llmjobs.jobs.state.model import STATES, UNFINISHED, Job, state_of
 from llmjobs.service import Service
 from llmjobs.shapes import Identifier, ModelName, Reference, TenantName, Timestamp
 
@@ -27,11 +27,12 @@ class JobFilter(BaseModel, defer_build=True):
     model: ModelName | None = None
     error_code: Annotated[str, Field(max_length=100)] | None = None
     custom_id: Annotated[str, Field(max_length=limits.CUSTOM_ID_CHARS)] | None = None
+    waiting_for: Annotated[Identifier | None, Field(description="A `waiting.reason`, `starting` or `running`.")] = None
     step: Annotated[Identifier | None, Field(description="The name of a step of a workflow.")] = None
 
     def index_query(self, service: Service, owner: str | None, states: tuple[str, ...] = ()) -> IndexQuery[Job]:
         """The narrowest range of an index that holds all that the filter selects."""
-        states = states or ((Status.FAILED,) if self.error_code else ())
+        states = states or ((Status.FAILED,) if self.error_code else (UNFINISHED,) if self.waiting_for else ())
         states = (state_of(self.status),) if self.status else states or (() if owner else STATES)
         if parent := self.batch_id or self.workflow_id or self.run_id:
             first = line_prefix(parent)
@@ -52,13 +53,29 @@ class JobFilter(BaseModel, defer_build=True):
             and self.status in (None, job.status)
             and self.model in (None, job.spec.models[0])
             and self.error_code in (None, job.error and job.error.code)
-            and self.custom_id in (None, job.spec.custom_id)
+            and self.waiting_for in (None, cause_of(job))
+            and self.admits_custom_id(job.spec.custom_id)
             and self.reference in (None, job.spec.reference)
             and self.batch_id in (None, job.batch_id)
             and self.workflow_id in (None, job.workflow_id)
             and self.run_id in (None, job.run_id)
             and self.step in (None, job.workflow_id and (job.spec.custom_id or "").partition("[")[0])
         )
+
+    def admits_custom_id(self, custom_id: str | None) -> bool:
+        return self.custom_id in (None, custom_id)
+
+
+def cause_of(job: Job) -> str | None:
+    """What an unfinished job is doing, or waiting for."""
+    if job.status.is_final:
+        return None
+    return job.waiting_for or ("running" if job.status is Status.IN_PROGRESS else "starting")
+
+
+def is_same_text(asked: str, stored: str | None) -> bool:
+    """For finding things. Nobody can see a space at either end."""
+    return stored is not None and asked.strip() == stored.strip()
 
 
 def line_prefix(parent_id: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from llmjobs.aws.indexes import IndexQuery
 from llmjobs.aws.table import Table
-from llmjobs.jobs.schemas import Status
+from llmjobs.jobs.selection import cause_of
 from llmjobs.jobs.state.model import UNFINISHED, Job
 from llmjobs.overview.schemas import BacklogCauses, CauseCount
 
@@ -19,9 +19,5 @@ def backlog_causes(table: Table, tenant: str | None) -> BacklogCauses:
     if has_more:
         newest, has_more = replace(index, first=f"{jobs[-1].id}0", oldest_first=False).page(None, _JOBS_READ)
         jobs += newest
-    causes = [CauseCount(reason=reason, count=count) for reason, count in Counter(map(_cause, jobs)).most_common()]
+    causes = [CauseCount(reason=reason, count=count) for reason, count in Counter(map(cause_of, jobs)).most_common()]
     return BacklogCauses(data=causes, is_sample=has_more)
-
-
-def _cause(job: Job) -> str:
-    return job.waiting_for or ("running" if job.status is Status.IN_PROGRESS else "starting")

@@ -217,7 +217,9 @@ def _claim(
     if not pairs:
         raise NoRoom
     members = [Member(batch.lines + index, job.id, job.attempts_made) for index, (_, job) in enumerate(pairs)]
+    ids = [*(batch.job_range or ()), *(member.job_id for member in members)]
     grown = batch.then(now).but(
+        job_range=(min(ids), max(ids)),
         own_key=reservations[0].own_key,
         room=batch.room - len(pairs),
         lines=batch.lines + len(pairs),

@@ -83,6 +83,8 @@ class ProviderBatch(Scheduled):
     size: int = 0
     tokens: int = 0
     inputs: int = 0
+    # The lowest and the highest id of a member, which narrow the search for them once their pages have gone.
+    job_range: tuple[str, str] | None = None
     # The first member's expiry. The batch is cancelled at `pull_back_at`, and no longer waited for at `give_up_at`.
     deadline: float = 0
     pull_back_at: float = 0
@@ -99,6 +101,8 @@ class ProviderBatch(Scheduled):
 
     # What the provider last said of it.
     remote: BatchState | None = None
+    # When its count of answers last grew.
+    progress_at: float | None = None
     # The latest error of each kind.
     errors: list[ProviderError] = []
     doubt: Doubt | None = None

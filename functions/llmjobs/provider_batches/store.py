@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
+from llmjobs.aws.records import Key
 from llmjobs.aws.table import Stale, Table
+from llmjobs.errors import NotFound
 from llmjobs.jobs.state.model import Job, job_key
 from llmjobs.jobs.state.rounds import Attempt
 from llmjobs.jobs.state.store import apply_to_all, settling
@@ -15,6 +17,8 @@ from llmjobs.providers.registry import Providers
 from llmjobs.service import Service
 from llmjobs.stepper import advance
 from llmjobs.telemetry import log
+from llmjobs.tenants.keys import ApiKey
+from llmjobs.tenants.store import settings_of
 
 # The most members that one step deals with.
 STEP_MEMBERS = 1000
@@ -22,6 +26,19 @@ STEP_MEMBERS = 1000
 
 def account_of(service: Service, batch: ProviderBatch) -> ProviderAccount:
     return service.shared(Providers).follow(batch.tenant, batch.provider, batch.sent_to)
+
+
+def may_see(service: Service, caller: ApiKey, batch: ProviderBatch) -> bool:
+    """One may outlast its tenant, and a later tenant of that name has nothing to do with it."""
+    is_own = batch.tenant == caller.tenant and batch.created_at >= settings_of(service, batch.tenant).has_name_since
+    return caller.is_admin or is_own
+
+
+def find_provider_batch(service: Service, caller: ApiKey, batch_id: str) -> ProviderBatch:
+    batch = service.table.get(ProviderBatch, Key(batch_id, ProviderBatch.kind))
+    if not batch or not batch.listing or not may_see(service, caller, batch):
+        raise NotFound(f"There is no provider batch {batch_id}. One is kept for a week.", param="provider_batch_id")
+    return batch
 
 
 def save(service: Service, batch: ProviderBatch, at: float) -> ProviderBatch:

@@ -2,15 +2,19 @@
 
 from functools import partial
 
+from pydantic import Field
+
+from llmjobs import limits
 from llmjobs.api.parents import ParentQuery, parent_page, reserved_usd
 from llmjobs.api.retries import create_once
 from llmjobs.api.router import Call, Router
 from llmjobs.batches import actions
 from llmjobs.batches.model import Batch
-from llmjobs.batches.results import results_so_far
+from llmjobs.batches.results import results_so_far, unstarted_lines
 from llmjobs.batches.schemas import BatchRequest, BatchRetry, BatchStatus, BatchView, ListedResult
 from llmjobs.batches.views import batch_view
-from llmjobs.jobs.children.store import find_parent
+from llmjobs.errors import InvalidField
+from llmjobs.jobs.children.store import ObjectMissing, find_parent, no_such_parent
 from llmjobs.shapes import Page, PageQuery, page_of
 
 router = Router()
@@ -20,6 +24,11 @@ _IDEMPOTENCY_KEY = {"name": "Idempotency-Key", "in": "header", "schema": {"type"
 
 class BatchQuery(ParentQuery):
     status: BatchStatus | None = None
+
+
+class LineQuery(PageQuery):
+    unstarted: bool = Field(False, description="Only the lines that never became jobs.")
+    custom_id: str | None = Field(None, max_length=limits.CUSTOM_ID_CHARS, description="With `unstarted`, one line.")
 
 
 @router.post("/v1/batches", parameters=[_IDEMPOTENCY_KEY])
@@ -43,10 +52,21 @@ def get_batch(call: Call, batch_id: str) -> BatchView:
 
 
 @router.get("/v1/batches/{batch_id}/results")
-def list_batch_results(call: Call, batch_id: str, query: PageQuery) -> Page[ListedResult]:
-    """The lines that have ended so far, in input order. Lines end out of order, so gaps fill in later."""
-    batch = _find(call, batch_id)
-    results, has_more = results_so_far(call.service, batch, query.after, query.limit)
+def list_batch_results(call: Call, batch_id: str, query: LineQuery) -> Page[ListedResult]:
+    """The lines that have ended so far, in input order. Lines end out of order, so gaps fill in later.
+
+    Once the batch has ended, the lines that never started follow, each with the reason.
+    """
+    batch, service = _find(call, batch_id), call.service
+    if query.custom_id is not None and not query.unstarted:
+        raise InvalidField("custom_id", "needs unstarted=true. GET /v1/jobs finds a line that has started")
+    try:
+        if query.unstarted:
+            results, has_more = unstarted_lines(service.bucket, batch, query.after, query.limit, query.custom_id)
+        else:
+            results, has_more = results_so_far(service, batch, query.after, query.limit)
+    except ObjectMissing:
+        raise no_such_parent(Batch, batch_id) from None
     return page_of(results, has_more=has_more)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cache, partial
 
-from llmjobs.api.bulk import act_on_slice
+from llmjobs.api.bulk import LeftToParent, act_on_slice
 from llmjobs.api.router import Call, Router
 from llmjobs.api.routes.jobs import BulkJobs
 from llmjobs.aws.records import Key
@@ -71,7 +71,11 @@ def delete_jobs(call: Call, body: BulkJobs) -> BulkResult:
     is_running = cache(partial(_is_running, call.service.table))
 
     def wanted(job: Job) -> bool:
-        return body.admits(job, now) and not any(map(is_running, job.parent_keys))
+        if not body.admits(job, now):
+            return False
+        if running := next(filter(is_running, reversed(job.parent_keys)), None):
+            raise LeftToParent(running.partition)
+        return True
 
     return act_on_slice(call, body, index, wanted, partial(job_actions.delete, call.service), named=body.named(call))
 

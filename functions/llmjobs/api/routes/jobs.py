@@ -1,19 +1,21 @@
 """/v1/jobs"""
 
 import re
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated
 
 from pydantic import Field
 
 from llmjobs import limits
-from llmjobs.api.bulk import BulkRequest, act_on_slice
+from llmjobs.api.bulk import BulkRequest, LeftToParent, act_on_slice
 from llmjobs.api.retries import create_once
 from llmjobs.api.router import Call, Raw, Router
+from llmjobs.aws.indexes import IndexQuery
 from llmjobs.errors import Conflict, NotFound
 from llmjobs.jobs import actions
 from llmjobs.jobs.schemas import ChunkPage, JobRequest, JobView, Status
-from llmjobs.jobs.selection import JobFilter
+from llmjobs.jobs.selection import JobFilter, is_same_text
 from llmjobs.jobs.state import bodies
 from llmjobs.jobs.state.bodies import Bodies
 from llmjobs.jobs.state.chunks import read_chunks
@@ -21,13 +23,10 @@ from llmjobs.jobs.state.model import UNFINISHED, Job, job_key
 from llmjobs.jobs.state.phases import Ready
 from llmjobs.jobs.state.store import find_job
 from llmjobs.jobs.views import full_view, summaries, summary
-from llmjobs.shapes import BulkResult, Deleted, Page, PageQuery, Query, page_of
+from llmjobs.shapes import BulkResult, Deleted, Page, PageQuery, Query, searched_page
 from llmjobs.telemetry import tolerated
 
 router = Router()
-
-# A list reads no further than this for a filter that no index holds. Queued and running jobs share an index too.
-_ROWS_PER_PAGE = 3000
 
 SUBMIT_HEADERS = [
     {"name": "Idempotency-Key", "in": "header", "schema": {"type": "string", "minLength": 1, "maxLength": 255}},
@@ -53,7 +52,9 @@ class StreamQuery(WaitQuery):
 
 
 class JobQuery(PageQuery, JobFilter):
-    pass
+    def admits_custom_id(self, custom_id: str | None) -> bool:
+        """A bulk action takes only an exact match."""
+        return self.custom_id is None or is_same_text(self.custom_id, custom_id)
 
 
 class BulkJobs(BulkRequest, JobFilter):
@@ -88,19 +89,12 @@ def list_jobs(call: Call, query: JobQuery) -> Page[JobView]:
     backlog, it may be short or empty and yet have more after its `last_id`.
     """
     index, now = query.index_query(call.service, call.scope(query.tenant)), call.service.clock.now()
-    jobs: list[Job] = []
+    return job_page(call, query, index, lambda job: query.admits(job, now))
 
-    def page(*, has_more: bool) -> Page[JobView]:
-        return page_of(summaries(call.service.table, jobs, for_admin=call.caller.is_admin), has_more=has_more)
 
-    for seen, job in enumerate(index.walk(query.after, step=query.limit + 1), 1):
-        if query.admits(job, now):
-            if len(jobs) == query.limit:
-                return page(has_more=True)
-            jobs.append(job)
-        if seen == _ROWS_PER_PAGE:
-            return page(has_more=True).model_copy(update={"last_id": job.id})
-    return page(has_more=False)
+def job_page(call: Call, query: PageQuery, index: IndexQuery[Job], wanted: Callable[[Job], bool]) -> Page[JobView]:
+    jobs, goes_on_from = index.search(query.after, query.limit, wanted)
+    return searched_page(summaries(call.service.table, jobs, for_admin=call.caller.is_admin), goes_on_from)
 
 
 @router.get("/v1/jobs/{job_id}")
@@ -200,8 +194,10 @@ def retry_jobs(call: Call, body: BulkJobs) -> BulkResult:
     index, now = body.index_query(call.service, call.scope(body.tenant), (Status.FAILED,)), call.service.clock.now()
 
     def wanted(job: Job) -> bool:
-        if job.status not in (Status.FAILED, Status.CANCELLED) or job.parent or not body.admits(job, now):
+        if job.status not in (Status.FAILED, Status.CANCELLED) or not body.admits(job, now):
             return False
+        if job.parent:
+            raise LeftToParent(job.run_id or job.parent)
         if job.spec.ordinary and not body.ids:
             message = "It was an ordinary call, and its caller has gone. To run it anyway, retry it by its id."
             raise Conflict(message, code="caller_gone")
