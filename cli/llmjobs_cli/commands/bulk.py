@@ -154,7 +154,9 @@ def _sum_up(ids: "Affected", verb: str, dry_run: bool) -> None:
     note(f"{len(ids)} would be {verb}." if dry_run else f"{len(ids)} {verb}.")
     for parent, count in ids.left_to_parents.items():
         way = "retry" if verb == "retried" else "cancel"
-        note(f"{count} left alone, as they belong to {parent}. To {way} that: llmjobs {_group_of(parent)} {way} {parent}")
+        note(
+            f"{count} left alone, as they belong to {parent}. To {way} that: llmjobs {_group_of(parent)} {way} {parent}"
+        )
     for reason, count in Counter(each.message for each in ids.skipped).items():
         note(f"{count} skipped: {reason}")
     if ids.skipped:

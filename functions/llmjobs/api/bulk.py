@@ -72,7 +72,9 @@ def act_on_slice(
         if clock.now() >= stop_at:
             break
     has_more = next(records, None) is not None
-    return BulkResult(dry_run=request.dry_run, ids=ids, skipped=skipped, left_to_parents=left, has_more=has_more, last_id=last_id)
+    return BulkResult(
+        dry_run=request.dry_run, ids=ids, skipped=skipped, left_to_parents=left, has_more=has_more, last_id=last_id
+    )
 
 
 def _as_listed(index: IndexQuery[R], records: Iterable[R], after: str | None) -> Iterator[R]:

@@ -21,6 +21,7 @@ _MOST_READ = 500
 def poll(service: Service, batch: ProviderBatch) -> None:
     assert batch.remote
     api, now, remote_id = account_of(service, batch).batches, service.clock.now(), batch.remote.id
+    answered = batch.remote.answered
     try:
         remote = api.poll(remote_id)
     except RemoteError as error:
@@ -29,7 +30,7 @@ def poll(service: Service, batch: ProviderBatch) -> None:
             ask_again(service, batch, "poll", if_so=batch.but(stage=Stage.CLOSING, is_lost=True))
             return
     else:
-        batch = batch.but(progress_at=now) if remote.answered > batch.remote.answered else batch
+        batch = batch.but(progress_at=now) if remote.answered > answered else batch
         batch = batch.but(remote=remote, doubt=None if batch.doubt and batch.doubt.about == "poll" else batch.doubt)
         if remote.ended:
             save(service, batch.but(stage=Stage.IMPORTING), now)

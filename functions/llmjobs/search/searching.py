@@ -69,7 +69,9 @@ class _Search:
     def _by_id_at_provider(self, text: str) -> Iterator[Found]:
         if (listed := THINGS["pb"].listed) and _ID_AT_PROVIDER.fullmatch(text):
             index = IndexQuery(self._service.table, ProviderBatch, self._owner, listed[1])
-            batches, goes_on_from = index.search(None, _SHOWN, lambda each: bool(each.remote and each.remote.id == text))
+            batches, goes_on_from = index.search(
+                None, _SHOWN, lambda each: bool(each.remote and each.remote.id == text)
+            )
             self._stopped_short |= goes_on_from is not None
             yield from self._visible((batch.id for batch in batches), "provider_batch_id")
 

@@ -103,7 +103,11 @@ THINGS = {
 def by_id(service: Service, caller: ApiKey, text: str, by: str = "id") -> Found | None:
     """What is not the caller's to see is not found, just as what never was."""
     whole = re.sub("^resp_", "job_", text)
-    if (match := _ID.fullmatch(whole)) and (thing := THINGS.get(match[1])) and (caller.is_admin or not thing.for_admins):
+    if (
+        (match := _ID.fullmatch(whole))
+        and (thing := THINGS.get(match[1]))
+        and (caller.is_admin or not thing.for_admins)
+    ):
         with suppress(NotFound):
             if record := thing.find(service, caller, whole):
                 status, label = thing.describe(record)
