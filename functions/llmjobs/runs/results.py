@@ -138,7 +138,7 @@ class Results:
         if run.is_open and run.stage is not Stage.WRITING:
             return _Outcome(_BLANK, _BLANK)
         why = run.stopped_by or run.error or _GONE
-        return _without_call(why.code, why.message)
+        return _without_call(why.code, why.message, stopped=why is not _GONE)
 
     def _of_job(self, job: Job, row: Row, content: bytes | None) -> _Outcome:
         own = {"job_id": job.id, "notes": job.notes, "usage": _shown(job.usage), "reused": bool(job.reused)}
@@ -204,17 +204,19 @@ def _reused(price: int) -> Result:
     return {"reused": True, "usage": _shown(Tally(reused=1, saved=price))}
 
 
-def _without_call(code: str, message: str) -> _Outcome:
+def _without_call(code: str, message: str, *, stopped: bool = False) -> _Outcome:
     if code == SKIPPED:
         fields = _BLANK | {"status": SKIPPED, "notes": [message]}
         return _Outcome(fields, fields)
-    return _unanswered(Status.CANCELLED if code == CANCELLED.code else Status.FAILED, fault(code, message), {})
+    status = Status.CANCELLED if code == CANCELLED.code else Status.FAILED
+    return _unanswered(status, fault(code, message), {"stopped": stopped})
 
 
 def _unanswered(status: Status, why: Fault | None, own: Result) -> _Outcome:
     why = why or (CANCELLED if status is Status.CANCELLED else None)
     error = {"code": why.code, "message": why.message} if why and status.is_final else None
-    fields = _BLANK | own | {"status": status.value, "error": error}
+    stopped = was_stopped(status, error["code"] if error else None)
+    fields = _BLANK | {"stopped": stopped} | own | {"status": status.value, "error": error}
     return _Outcome(fields, fields | {"usage": _BLANK["usage"]})
 
 
@@ -241,7 +243,7 @@ def unanswered_page(service: Service, run: Run, first: int, limit: int, only: Un
     results, until = Results(service, run, largest=0), service.clock.now() + _SEARCH_SECONDS
     page, room, last = list[RunResult](), _PAGE_BYTES, first - 1
     for result, _ in results.at(islice(results.places(first), _SEARCHED_ROWS), _SEARCHED_AT_ONCE):
-        if _why_unanswered(run, result) == only:
+        if _why_unanswered(result) == only:
             if (room := room - len(jsontext.dump_repaired(result))) < 0 and page:
                 break
             page.append(RunResult.model_validate(result))
@@ -252,9 +254,7 @@ def unanswered_page(service: Service, run: Run, first: int, limit: int, only: Un
     return ResultPage(data=page, has_more=has_more, last_index=last if last >= first else None)
 
 
-def _why_unanswered(run: Run, result: Result) -> Unanswered | None:
-    if not (error := result["error"]):
-        return "skipped" if result["status"] == SKIPPED else None
-    halt, has_child = run.stopped_by or run.error, result["job_id"] or result["workflow_id"]
-    never_started = not has_child and halt and halt.code == error["code"]
-    return "stopped" if never_started or was_stopped(result["status"], error["code"]) else "failed"
+def _why_unanswered(result: Result) -> Unanswered | None:
+    if result["error"]:
+        return "stopped" if result["stopped"] else "failed"
+    return "skipped" if result["status"] == SKIPPED else None

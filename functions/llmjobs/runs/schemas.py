@@ -14,7 +14,6 @@ InputFormat = Literal["csv", "tsv", "jsonl", "parquet", "xlsx", "documents", "ba
 OutputFormat = Literal["jsonl", "csv", "parquet"]
 # A row is skipped if every cell that the request names is empty.
 RowStatus = Literal["queued", "in_progress", "completed", "failed", "cancelled", "skipped"]
-# Rows without an answer. One is stopped if a cap, a budget, a cancel or the deadline kept it from completing.
 Unanswered = Literal["failed", "stopped", "skipped"]
 _S3Address = Annotated[str, Field(pattern=r"^s3://", max_length=limits.URL_CHARS)]
 _Name = Annotated[str, Field(min_length=1, max_length=limits.RECORD_NAME_CHARS)]
@@ -129,6 +128,7 @@ class RunResult(Output):
     index: int
     input: dict[str, Any] = Field(description="A row's cells, or the `name` and `file_id` of a document.")
     status: RowStatus
+    stopped: bool = Field(False, description="A cap, a cancel or the deadline kept it from completing.")
     output_text: str | None = None
     output_json: Any = None
     output_omitted: bool = Field(False, description="The answer is too large for this page. The parts have it.")

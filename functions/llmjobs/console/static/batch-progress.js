@@ -5,13 +5,15 @@ import { number } from "./format.js";
 import { meter } from "./parts.js";
 import { waitingFor } from "./reasons.js";
 
-export function progress({ status, request_counts: counts, cancelled_requests: cancelled, waiting_for: reason }) {
+export function progress(batch) {
+  const { status, request_counts: counts, cancelled_requests: cancelled, waiting_for: reason } = batch;
   const { total, completed } = counts;
   if (!total) return h("span.muted", status === "failed" ? "The file was refused" : "Checking the file");
   const failed = counts.failed - cancelled;
   const done = `${number(completed)} of ${number(total)} completed`;
   const text = [
     done,
+    batch.reused_requests && `${number(batch.reused_requests)} reused`,
     failed && `${number(failed)} failed`,
     cancelled && `${number(cancelled)} cancelled`,
     reason && waitingFor(reason),

@@ -31,7 +31,7 @@ export async function resultsCard(id, after) {
   const line = (result) => h("a", { href: linkTo(`jobs/${result.id}`) }, `Line ${number(result.line)}`);
   const columns = [
     ["Line", (result) => stacked(line(result), result.custom_id)],
-    ["Status", (result) => badge(statusOf(result))],
+    ["Status", (result) => stacked(badge(statusOf(result)), result.reused && "Reused")],
     ["Answer", answer, "wide"],
     ["Cost", (result) => cost(result.usage), "number"],
   ];

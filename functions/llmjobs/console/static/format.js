@@ -35,6 +35,8 @@ export const duration = known((seconds) => {
   return `${Number((seconds / size).toFixed(seconds < 10 * size ? 1 : 0))} ${unit}`;
 });
 
+export const milliseconds = known((length) => (length < 60_000 ? `${number(length)} ms` : duration(length / 1000)));
+
 export const relative = known((seconds) => {
   const gap = Math.abs(now() - seconds);
   if (gap < 2) return "now";

@@ -6,11 +6,11 @@ import { action, ask } from "./feedback.js";
 import { cancelReport, retryReport } from "./reports.js";
 
 export const isUnfinished = (job) => job.status === "queued" || job.status === "in_progress";
-export const parentOf = (job) => job.batch_id ?? job.workflow_id;
+export const parentOf = (job) => job.run_id ?? job.batch_id ?? job.workflow_id;
 
 export function retryButton(job, look) {
   const retry = () => post(`v1/jobs/${job.id}/retry`).then(retryReport("job"));
-  // The jobs of a batch or a workflow are retried with it.
+  // The jobs of a batch, a workflow or a run are retried with it.
   return ["failed", "cancelled"].includes(job.status) && !parentOf(job) && action("Retry", retry, { look });
 }
 

@@ -2,17 +2,15 @@
 
 import { receivers } from "./deliveries.js";
 import { h } from "./dom.js";
-import { cost, counted, duration, moment, money, number } from "./format.js";
-import { badge, card, folded, textBox, toneOf } from "./parts.js";
+import { cost, counted, milliseconds, moment, money, number } from "./format.js";
+import { badge, card, copyable, folded, textBox, toneOf } from "./parts.js";
 
 const TRIES_SHOWN = 3;
 const WAYS = { live: "Live call", background: "In the background", provider_batch: "In a provider batch" };
 
-export function attemptsCard({ attempts }) {
-  return card(
-    "Attempts",
-    attempts.length ? h("ol.timeline", attempts.map(attemptEntry)) : h("p.muted", "No call has been made."),
-  );
+export function attemptsCard({ attempts, reused }) {
+  const none = reused ? "It needed no call, as its answer had been paid for already." : "No call has been made.";
+  return card("Attempts", attempts.length ? h("ol.timeline", attempts.map(attemptEntry)) : h("p.muted", none));
 }
 
 export function webhookCards(job, deliveries, tries) {
@@ -40,26 +38,30 @@ function attemptEntry({
   calls,
   usage,
   started_at: start,
-  ended_at: end,
+  duration_ms: length,
+  request_id: requestId,
+  own_key: ownKey,
 }) {
   const figures = [
     WAYS[via],
     status && `HTTP ${status}`,
-    end && (end > start ? duration(end - start) : "under 1 s"),
+    length !== null && milliseconds(length),
+    ownKey && "With the tenant's own key",
     calls > 1 && counted(calls, "refusal"),
     usage?.input_tokens != null && `${number(usage.input_tokens)} tokens in, ${number(usage.output_tokens)} out`,
     usage?.cost_usd != null && cost(usage),
     usage?.saved_usd > 0 && `${money(usage.saved_usd)} saved`,
   ];
   const title = [h("strong", `${place}. ${provider} / ${model}`), badge(outcome)];
-  return entry(outcome, title, start, figures, error && h("p", h("code", error.code), ": ", error.message));
+  const request = requestId && h("div.muted", "The provider's request id: ", copyable(requestId, "request id"));
+  return entry(outcome, title, start, figures, request, error && h("p", h("code", error.code), ": ", error.message));
 }
 
 function tryEntry({
   event_type: type,
   url,
   created_at: at,
-  duration_ms: milliseconds,
+  duration_ms: length,
   status_code: status,
   success,
   reply,
@@ -71,7 +73,7 @@ function tryEntry({
     state,
     title,
     at,
-    [url, `${number(milliseconds)} ms`],
+    [url, milliseconds(length)],
     error && h("p", error),
     reply && textBox(reply, "code"),
   );

@@ -55,6 +55,11 @@ export function facts(values) {
   );
 }
 
+export function tagList(tags = {}) {
+  const all = Object.entries(tags).map(([name, value]) => h("div", h("code", `${name}=${value}`)));
+  return all.length > 0 && all;
+}
+
 export function idLink(id) {
   const path = pathOf(id);
   return path ? h("a.id", { href: linkTo(path), title: id }, shortId(id)) : h("code", id);

@@ -9,6 +9,7 @@ const REASONS = {
   provider_batch: ["info", "In a provider batch"],
   background_call: ["info", "In the background at the provider"],
   reading_documents: ["info", "Documents to be read"],
+  equal_job: ["info", "An equal job is getting the answer"],
   provider_unavailable: ["bad", "The provider is failing"],
   provider_refused_key: ["bad", "The provider refuses the key"],
   tenant_rate_limit: ["warn", "The tenant's rate limit"],
@@ -22,6 +23,12 @@ const REASONS = {
   monthly_budget: ["warn", "The monthly budget is spent or reserved"],
   cost_cap: ["warn", "The cost cap is reserved"],
   capacity: ["warn", "No worker is free"],
+  // Only a job's timeline has these.
+  queue: ["info", "In the queue"],
+  until_retried: ["info", "Ended, until it was retried"],
+  earlier_attempts: ["info", "Earlier attempts"],
+  unknown: ["info", "Not recorded"],
+  internal_error: ["bad", "A fault in the service"],
 };
 
 /** The reasons that a job has while it is in progress. */

@@ -1,15 +1,62 @@
-// How far a run has come.
+// How far a run has come: through its stages, and through its rows.
 
 import { h } from "./dom.js";
 import { counted, number } from "./format.js";
+import { icon } from "./icons.js";
 import { meter } from "./parts.js";
 import { waitingFor } from "./reasons.js";
 
-export function progress({ counts: { total, completed, failed }, waiting_for: reason }) {
+const STAGES = {
+  reading: "Read the source",
+  matching: "Find equal rows",
+  reusing: "Reuse answers",
+  feeding: "Call the model",
+  writing: "Write the output",
+};
+const MARKS = { good: "done", info: "under way", bad: "failed", warn: "stopped", neutral: "not begun" };
+
+export const isMatched = ({ stage }) => stage === "feeding" || stage === "writing";
+
+/** The API's count of failed rows includes those that were stopped. */
+export const rowCounts = ({ counts, stopped_rows: stopped }) => ({
+  ...counts,
+  failed: counts.failed - stopped,
+  stopped,
+});
+
+export function progress(run) {
+  const { total, completed, reused, failed, stopped, skipped } = rowCounts(run);
+  if (run.stage === "reading") {
+    const soFar = total ? `: ${counted(total, "row")} so far` : "";
+    return h("span.muted", run.ended_at ? "The source was not read" : `Reading the source${soFar}`);
+  }
   const done = `${number(completed)} of ${counted(total, "row")} completed`;
+  const others = Object.entries({ reused, failed, stopped, skipped }).filter(([, count]) => count);
+  const text = [done, ...others.map(([name, count]) => `${number(count)} ${name}`)];
   return h(
     "div.progress",
-    meter(done, total, ["good", completed], ["bad", failed]),
-    h("span.muted", [done, reason && waitingFor(reason)].filter(Boolean).join(" · ")),
+    meter(done, total, ["good", completed], ["bad", failed], ["warn", stopped], ["neutral", skipped]),
+    h("span.muted", [...text, run.waiting_for && waitingFor(run.waiting_for)].filter(Boolean).join(" · ")),
   );
+}
+
+export function stages(run) {
+  function stage([name, text], place) {
+    const tone = toneAt(run, name);
+    const mark = h("span.mark", { role: "img", "aria-label": MARKS[tone] }, tone === "good" ? icon("check") : place + 1);
+    return h(`li.${tone}`, { "aria-current": tone === "info" && "step" }, mark, text);
+  }
+
+  const shown = Object.entries(STAGES).filter(([name]) => name !== "writing" || run.output);
+  return h("ol.stages", { "aria-label": "Stages" }, shown.map(stage));
+}
+
+function toneAt({ stage, status, output, ended_at: endedAt, stopped_rows: stopped }, name) {
+  const order = Object.keys(STAGES);
+  const present = stage === "writing" && !output ? "feeding" : stage;
+  if (order.indexOf(name) > order.indexOf(present)) return "neutral";
+  if (name === "feeding" && stopped && (endedAt || present !== name)) return "warn";
+  if (name !== present || status === "completed" || output?.manifest) return "good";
+  if (!endedAt) return "info";
+  return status === "cancelled" ? "warn" : "bad";
 }

@@ -8,7 +8,7 @@ import { h } from "./dom.js";
 import { deleteButton } from "./erasing.js";
 import { action, ask, field } from "./feedback.js";
 import { counted, moment, number, shortId, words } from "./format.js";
-import { badge, card, copyable, facts, heading, jsonBox, stacked } from "./parts.js";
+import { badge, card, copyable, facts, heading, jsonBox, stacked, tagList } from "./parts.js";
 import { go, linkTo } from "./place.js";
 import { capChange, spendMeter, usageFacts } from "./spending.js";
 import { table } from "./table.js";
@@ -111,10 +111,11 @@ function details(batch, endedAt) {
   return facts({
     Tenant: batch.tenant,
     Reference: batch.reference,
+    Tags: tagList(batch.tags),
     Model: batch.model,
     Endpoint: h("code", batch.endpoint),
     Priority: words(batch.priority),
-    Run: batch.run > 1 && batch.run,
+    Round: batch.run > 1 && batch.run,
     Created: moment(batch.created_at),
     "Runs live from": !endedAt && batch.pull_back_at && moment(batch.pull_back_at),
     [endedAt ? "Ended" : "Expires"]: moment(endedAt ?? batch.expires_at),

@@ -9,7 +9,8 @@ import { cancelButton, isUnfinished, parentOf, retryButton } from "./job-actions
 import { answerCard, requestCard } from "./job-bodies.js";
 import { attemptsCard, webhookCards } from "./job-history.js";
 import { textSoFar } from "./job-stream.js";
-import { badge, card, copyable, facts, heading, idLink, jsonBox, notice } from "./parts.js";
+import { timelineCard } from "./job-timeline.js";
+import { badge, card, copyable, facts, heading, idLink, jsonBox, notice, tagList } from "./parts.js";
 import { linkTo } from "./place.js";
 import { explain, waitingFor } from "./reasons.js";
 import { usageFacts } from "./spending.js";
@@ -33,7 +34,7 @@ export async function render({ id, refreshIn }) {
   return [
     h("a.back", { href: linkTo("jobs") }, "← Jobs"),
     heading(
-      ["Job", badge(job.status)],
+      ["Job", badge(job.status), job.reused && badge("reused")],
       copyable(job.id, "job's id"),
       retryButton(job, "primary"),
       cancelButton(job, "normal"),
@@ -42,7 +43,7 @@ export async function render({ id, refreshIn }) {
     notices(job),
     h(
       "div.split",
-      h("div", answerCard(job, partial), requestCard(job, request), attemptsCard(job), webhooks),
+      h("div", answerCard(job, partial), requestCard(job, request), timelineCard(job), attemptsCard(job), webhooks),
       h("div", card("Details", details(job)), card("Usage", usageFacts(job.usage)), metadataCard(job.metadata)),
     ),
   ];
@@ -69,9 +70,11 @@ function details(job) {
   return facts({
     Tenant: job.tenant,
     Reference: job.reference,
+    Tags: tagList(job.tags),
     Model: job.model,
     Endpoint: h("code", job.endpoint),
     Priority: words(job.priority),
+    Run: job.run_id && idLink(job.run_id),
     Workflow: job.workflow_id && idLink(job.workflow_id),
     Batch: job.batch_id && idLink(job.batch_id),
     "Custom id": job.custom_id,

@@ -4,7 +4,7 @@ import { get, session } from "./api.js";
 import { bulkAction } from "./bulk.js";
 import { h } from "./dom.js";
 import { chips, DATES, filterButton, timeFilter } from "./filters.js";
-import { cost, duration, excerpt, words } from "./format.js";
+import { cost, excerpt, milliseconds, words } from "./format.js";
 import { cancelButton, isUnfinished, parentOf, retryButton } from "./job-actions.js";
 import { badge, chosen, empty, heading, idLink, notice, stacked, tabs, when } from "./parts.js";
 import { linkTo, linkWith, pathOf } from "./place.js";
@@ -95,10 +95,11 @@ function columns() {
 }
 
 function parentLink(job) {
-  return parentOf(job) && h("a", { href: linkTo(pathOf(parentOf(job))) }, job.batch_id ? "Batch" : "Workflow");
+  const noun = job.run_id ? "Run" : job.batch_id ? "Batch" : "Workflow";
+  return parentOf(job) && h("a", { href: linkTo(pathOf(parentOf(job))) }, noun);
 }
 
-function detail({ error, waiting, webhook, attempts, status }) {
+function detail({ error, waiting, webhook, attempts, status, reused }) {
   if (error) {
     const sameError = h(
       "a.code",
@@ -109,15 +110,12 @@ function detail({ error, waiting, webhook, attempts, status }) {
   }
   if (waiting) return waitingFor(waiting.reason);
   if (["retrying", "undelivered"].includes(webhook?.status)) return badge(webhook.status, `Webhook ${webhook.status}`);
+  if (reused) return h("span.muted", "Reused an answer");
   const last = attempts.at(-1);
   const way = { background: " in the background", provider_batch: " in a provider batch" }[last?.via] ?? "";
   if (status === "in_progress") return h("span.muted", `Calling ${last.provider}`);
   if (status !== "completed" || !last?.ended_at) return null;
-  const seconds = last.ended_at - last.started_at;
-  return h(
-    "span.muted",
-    `Answered by ${last.provider}${way && `${way},`} in ${seconds ? duration(seconds) : "under 1 s"}`,
-  );
+  return h("span.muted", `Answered by ${last.provider}${way && `${way},`} in ${milliseconds(last.duration_ms)}`);
 }
 
 function nothing(isFiltered) {

@@ -1,18 +1,32 @@
+// Schedules, with when each runs next and what came of its last turn.
+
 import { get } from "./api.js";
-import { relative } from "./format.js";
-import { badge, empty, heading, idLink, stacked } from "./parts.js";
+import { h } from "./dom.js";
+import { excerpt } from "./format.js";
+import { empty, heading, idLink, stacked, when } from "./parts.js";
+import { editButton, newScheduleButton, switchButton } from "./schedule-actions.js";
+import { outcomeOf, stateOf, timesOf } from "./schedule-parts.js";
 import { PAGE_ROWS, pagedTable, tenantColumn } from "./table.js";
 
 export async function render({ params: { tenant, after } }) {
   const page = await get("v1/schedules", { tenant, after, limit: PAGE_ROWS });
   const columns = [
     ["Schedule", (each) => stacked(idLink(each.id), each.source)],
-    ["Status", (each) => badge(each.paused ? "paused" : "active")],
+    ["Status", (each) => stacked(stateOf(each), each.next_run_at && ["Next ", when(each.next_run_at)])],
     tenantColumn(),
-    ["Next run", (each) => relative(each.next_run_at), "wide"],
+    ["Times", (each) => stacked(timesOf(each), each.time_zone), "wide"],
+    ["Last turn", lastTurn],
+    ["Actions", (each) => [switchButton(each), editButton(each)], "buttons"],
   ];
+  const nothing = empty("schedules", "No schedules yet", "Run a table in S3 each night, and pay only for its new rows.");
   return [
-    heading("Schedules", "Each starts a run at set times."),
-    pagedTable(columns, page, empty("schedules", "No schedules yet")),
+    heading("Schedules", "Each starts a run at set times.", newScheduleButton(tenant)),
+    pagedTable(columns, page, nothing),
   ];
+}
+
+function lastTurn({ last_turn: turn }) {
+  if (!turn) return h("span.muted", "None yet");
+  const detail = turn.error ? excerpt(turn.error.message) : idLink(turn.run_id);
+  return stacked([outcomeOf(turn), " ", when(turn.scheduled_for)], detail);
 }

@@ -5,10 +5,10 @@ import { deliveriesOf, isOpen, receivers } from "./deliveries.js";
 import { h } from "./dom.js";
 import { deleteButton } from "./erasing.js";
 import { action, ask } from "./feedback.js";
-import { cost, excerpt, moment, number, words } from "./format.js";
+import { cost, counted, excerpt, moment, number, words } from "./format.js";
 import { isUnfinished } from "./job-actions.js";
 import { answerBox } from "./job-bodies.js";
-import { badge, card, copyable, facts, heading, idLink, jsonBox, notice, stacked } from "./parts.js";
+import { badge, card, copyable, facts, heading, idLink, jsonBox, notice, stacked, tagList } from "./parts.js";
 import { linkTo } from "./place.js";
 import { waitingFor } from "./reasons.js";
 import { capChange, spendMeter, usageFacts } from "./spending.js";
@@ -37,6 +37,7 @@ export async function render({ id, params, refreshIn }) {
       "div.split",
       h(
         "div",
+        outputCard(workflow),
         card("Steps", graph(steps, name), h("a", { href: linkTo("jobs", { workflow: id }) }, "See its jobs")),
         stepCard(id, step),
         deliveries.data.length > 0 && card("Webhooks", receivers(deliveries)),
@@ -57,6 +58,11 @@ function mostTelling(steps) {
   return first("failed") ?? first("in_progress") ?? names.at(-1);
 }
 
+function outputCard(workflow) {
+  const answer = workflow.output_omitted ? h("p.muted", "It is too large to show here.") : answerBox(workflow);
+  return answer && card("Output", answer, h("span.muted", `From step ${workflow.output}`));
+}
+
 function stepCard(id, step) {
   const { name, type, items, error } = step;
   const columns = [
@@ -75,7 +81,8 @@ function stepCard(id, step) {
         type === "map" &&
         items.length > 0 &&
         h("a", { href: linkTo("jobs", { workflow: id, step: name }) }, "Open as a list"),
-      Cost: cost(step.usage),
+      Reused: step.reused > 0 && counted(step.reused, "answer"),
+      Cost: step.is_value ? "None, as it calls no model" : cost(step.usage),
     }),
     step.output_omitted ? h("p.muted", "The answer is too large to show here. Its job has it.") : answerBox(step),
     type !== "call" && items.length > 0 && table(columns, items),
@@ -105,13 +112,15 @@ function retryButton(workflow) {
     return ask({ title: "Retry this workflow?", body: [about, cap.field], verb: "Retry workflow", submit });
   }
 
-  return workflow.status !== "completed" && action("Retry…", retry, { look: "primary" });
+  return workflow.status !== "completed" && !workflow.run_id && action("Retry…", retry, { look: "primary" });
 }
 
 function details(workflow) {
   return facts({
     Tenant: workflow.tenant,
+    Run: workflow.run_id && idLink(workflow.run_id),
     Reference: workflow.reference,
+    Tags: tagList(workflow.tags),
     Priority: words(workflow.priority),
     Created: moment(workflow.created_at),
     [workflow.ended_at ? "Ended" : "Expires"]: moment(workflow.ended_at ?? workflow.expires_at),

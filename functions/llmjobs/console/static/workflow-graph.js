@@ -34,15 +34,16 @@ export function graph(steps, chosen) {
   return whole;
 }
 
-function node(name, { type, status, needs, counts }, isChosen) {
+function node(name, { type, status, needs, counts, reused, is_value: isValue }, isChosen) {
   const tally = type === "map" ? `${number(counts.completed)} of ${number(counts.total)}` : number(counts.total);
   const size = counts.total > 0 && { map: `${tally} completed`, split: `${tally} parts` }[type];
+  const kind = isValue ? "A value" : reused > 0 && (type === "call" ? "Reused" : `${number(reused)} reused`);
   return h(
     `a.step.${toneOf(status)}`,
     { href: linkWith({ step: name }), "aria-current": isChosen && "true", "data-key": name },
     h("strong", name),
     badge(status),
-    h("span.muted", [size, counts.failed && `${number(counts.failed)} failed`].filter(Boolean).join(" · ")),
+    h("span.muted", [size, kind, counts.failed && `${number(counts.failed)} failed`].filter(Boolean).join(" · ")),
     needs.length > 0 && h("span.muted", `After ${needs.join(", ")}`),
   );
 }

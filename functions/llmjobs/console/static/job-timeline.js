@@ -1,0 +1,45 @@
+// Where a job's time went: its waits and its attempts, drawn to scale.
+
+import { h } from "./dom.js";
+import { counted, duration, milliseconds, words } from "./format.js";
+import { card, toneOf } from "./parts.js";
+import { explain } from "./reasons.js";
+
+export function timelineCard({ waits, attempts, created_at_ms: start, ended_at_ms: ended }) {
+  const entries = [...waits, ...attempts];
+  if (!entries.length) return null;
+  // The browser's clock may be behind the service's.
+  const end = Math.max(ended ?? Date.now(), ...entries.map((each) => each.ended_at_ms ?? each.started_at_ms));
+  const lengthOf = (entry) => entry.duration_ms ?? end - entry.started_at_ms;
+  const sum = (some) => milliseconds(some.reduce((total, each) => total + lengthOf(each), 0));
+  const share = (length) => `${(100 * length) / Math.max(1, end - start)}%`;
+
+  function row(entry) {
+    const { text, tone, merged } = entry.reason ? ofWait(entry) : ofAttempt(entry);
+    const [from, to] = [entry.started_at_ms, entry.ended_at_ms ?? end];
+    const style = { marginLeft: share(from - start), width: share(to - from) };
+    return h(
+      `li.${tone}`,
+      h("span", text, merged > 1 && h("span.muted", ` ×${merged}`)),
+      h("div.track", h(merged > 1 ? "div.merged" : "div", { style })),
+      h("span.length", milliseconds(lengthOf(entry)), entry.ended_at_ms === null && "…"),
+    );
+  }
+
+  const rows = entries.toSorted((one, other) => one.started_at_ms - other.started_at_ms).map(row);
+  const ticks = [0, 0.5, 1].map((part) => h("span", duration((part * (end - start)) / 1000)));
+  const axis = h("li", { "aria-hidden": "true" }, h("div.times", ticks));
+  const calling = attempts.length ? ` · ${sum(attempts)} in ${counted(attempts.length, "attempt")}` : "";
+  return card("Timeline", h("ol.spans", rows, axis), h("span.muted", `${sum(waits)} waiting${calling}`));
+}
+
+function ofWait({ reason, count }) {
+  const { tone, text } = explain(reason);
+  // The colours of success and failure are kept for attempts.
+  return { text, tone: tone === "info" ? "neutral" : "warn", merged: count };
+}
+
+function ofAttempt({ number, outcome, status_code: status, calls }) {
+  const text = h("strong", `Attempt ${number}: ${status ? `HTTP ${status}` : words(outcome).toLowerCase()}`);
+  return { text, tone: toneOf(outcome) === "warn" ? "bad" : toneOf(outcome), merged: calls };
+}
