@@ -1,6 +1,11 @@
 """What keeps a job cheap. `make bench` has the figures."""
 
-from llmjobs.config import Config
+import json
+
+from llmjobs.config import Config, Target
+from llmjobs.jobs.state import transitions
+from llmjobs.jobs.worker.start import Watch
+from tests.support.aws import TABLE
 from llmjobs.jobs.children.window import window_after
 from llmjobs.limits import HOUR, KB, MINUTE
 from tests.benchmarks.meter import item_bytes
@@ -24,6 +29,32 @@ def test_a_worker_reads_a_job_and_its_request_together(world):
 
     about_it = [call.operation for call in world.aws.calls if job_id.encode() in (call.request.body or b"")]
     assert about_it == ["BatchGetItem", "PutItem", "PutItem", "PutItem"]
+
+
+def test_the_watch_for_cancels_reads_at_half_price_and_believes_no_old_copy(world):
+    service, rows = world.service(), [world.row(world.submit()) for _ in range(2)]
+    watch, target = Watch(service), Target(provider="main", model="m")
+    world.aws.rough(stale_reads=1, conflicts=0, unprocessed=0)
+
+    def claim(row):
+        claimed = transitions.claim(row, seq=row.seq, owner=row.id, target=target, start_at=world.clock.now())
+        return service.table.commit(claimed)
+
+    def look(job):
+        world.aws.calls.clear()
+        is_unwanted = watch.is_unwanted(job)
+        asked = (json.loads(call.request.body)["RequestItems"][TABLE] for call in world.aws.calls)
+        return is_unwanted, [(len(each["Keys"]), each["ConsistentRead"]) for each in asked]
+
+    with watch.over(claim(rows[0])):
+        world.clock.advance(3)
+        with watch.over(late := claim(rows[1])):
+            assert look(late) == (False, [(2, False), (1, True)])
+            world.clock.advance(3)
+            assert look(late) == (False, [(2, False)])
+            world.api.post(f"/v1/jobs/{late.id}/cancel")
+            world.clock.advance(3)
+            assert look(late) == (True, [(2, False), (1, True)])
 
 
 def test_the_batch_window_starts_within_the_resting_slots_and_grows_unless_it_is_set():

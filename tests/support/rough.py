@@ -138,10 +138,9 @@ class RoughTable:
         if index := body.get("IndexName"):
             with self._showing(self.copies.old_rows(index)):
                 return perform(body)
-        if operation == "GetItem" and not body.get("ConsistentRead"):
-            old, key = self.copies.old_rows(None), _key(body["Key"])
-            is_stale = key in old and self._roughness.strikes("stale_reads")
-            with self._showing({key: old[key]} if is_stale else {}):
+        if keys := _keys_read_from_a_replica(operation, body):
+            old = self.copies.old_rows(None)
+            with self._showing({key: old[key] for key in keys if key in old and self._roughness.strikes("stale_reads")}):
                 return perform(body)
         before = {key: copy.deepcopy(self._rows.get(key)) for key in keys_written(operation, body)}
         status, reply = perform(body)
@@ -167,6 +166,13 @@ def keys_written(operation, body):
     else:
         writes = [body] if operation in _SINGLE_WRITES else []
     return [_key(write.get("Item") or write["Key"]) for write in writes]
+
+
+def _keys_read_from_a_replica(operation, body):
+    if operation not in ("GetItem", "BatchGetItem"):
+        return []
+    [asked] = body.get("RequestItems", {"": body}).values()
+    return [] if asked.get("ConsistentRead") else [_key(key) for key in asked.get("Keys") or [asked["Key"]]]
 
 
 def _key(item):

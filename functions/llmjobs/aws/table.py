@@ -67,11 +67,11 @@ class Table:
         reply = self.client.get_item(TableName=self.name, Key=key.wire, ConsistentRead=consistent)
         return self.load(kind, reply.get("Item"))
 
-    def get_items(self, keys: Iterable[Key]) -> dict[Key, Item]:
+    def get_items(self, keys: Iterable[Key], *, consistent: bool = True) -> dict[Key, Item]:
         found: dict[Key, Item] = {}
         wanted = [key.wire for key in dict.fromkeys(keys)]
         for start in range(0, len(wanted), 100):
-            left: Any = {self.name: {"Keys": wanted[start : start + 100], "ConsistentRead": True}}
+            left: Any = {self.name: {"Keys": wanted[start : start + 100], "ConsistentRead": consistent}}
             for _ in self._tries():
                 reply = self.client.batch_get_item(RequestItems=left)
                 found |= {Key.of(item): item for item in reply["Responses"].get(self.name, [])}

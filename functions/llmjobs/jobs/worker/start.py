@@ -62,17 +62,24 @@ class Watch:
         return job.owner in self._unwanted
 
     def _look(self) -> None:
-        jobs = list(self._watched.values())
         with tolerated("watch for cancels"):
-            table = self._service.table
-            items = table.get_items(job.key for job in jobs)
-            for job in jobs:
-                # Most rows are as their claim left them, and need not be parsed.
-                if (item := items.get(job.key)) and item["revision"]["S"] == job.revision:
-                    continue
-                row = table.load(Job, item)
-                if (row is None or row.owner != job.owner) and job.owner in self._watched:
+            # A read at half the price may show a row from before its claim, so it alone cuts off no call.
+            doubtful = self._no_longer_held(list(self._watched.values()), consistent=False)
+            for job in self._no_longer_held(doubtful, consistent=True):
+                if job.owner in self._watched:
                     self._unwanted.add(job.owner)
+
+    def _no_longer_held(self, jobs: list[Job], *, consistent: bool) -> list[Job]:
+        table = self._service.table
+        items = table.get_items((job.key for job in jobs), consistent=consistent)
+
+        def is_held(job: Job) -> bool:
+            # Most rows are as their claim left them, and need not be parsed.
+            if (item := items.get(job.key)) and item["revision"]["S"] == job.revision:
+                return True
+            return (row := table.load(Job, item)) is not None and row.owner == job.owner
+
+        return [job for job in jobs if not is_held(job)]
 
 
 @dataclass(frozen=True)
