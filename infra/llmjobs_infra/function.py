@@ -60,6 +60,7 @@ class Handler(Construct):
             policy = iam.ManagedPolicy.from_managed_policy_arn(self, "Boundary", boundary)
             iam.PermissionsBoundary.of(self.role).apply(policy)
         self.allow("logs", ["CreateLogStream", "PutLogEvents"], [self.logs.log_group_arn])
+        is_quiet = name in layout.QUIET_FUNCTIONS
         self.function = lambda_.Function(
             self,
             "Function",
@@ -73,8 +74,10 @@ class Handler(Construct):
             environment={**environment, **layout.RUNTIME_VARIABLES},
             role=self.role,
             log_group=self.logs,
-            # Lines are JSON already, and metrics are read from them only if they arrive unwrapped.
-            logging_format=lambda_.LoggingFormat.TEXT,
+            # Only the JSON format has levels. Our lines are JSON already, so it leaves them unwrapped, as metrics need.
+            logging_format=lambda_.LoggingFormat.JSON if is_quiet else lambda_.LoggingFormat.TEXT,
+            system_log_level_v2=lambda_.SystemLogLevel.WARN if is_quiet else None,
+            application_log_level_v2=lambda_.ApplicationLogLevel.INFO if is_quiet else None,
             tracing=lambda_.Tracing.ACTIVE if surroundings.tracing else None,
         )
         resource = self.function.node.default_child

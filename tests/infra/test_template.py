@@ -158,7 +158,10 @@ def test_a_function_deploys_to_a_new_account_and_logs_unwrapped_lines(name):
     assert (function["Runtime"], function["Architectures"]) == ("python3.13", ["arm64"])
     assert function["MemorySize"] <= 512
     assert not {"ReservedConcurrentExecutions", "VpcConfig", "TracingConfig"} & set(function)
-    assert function["LoggingConfig"]["LogFormat"] == "Text"
+    logging = {key: value for key, value in function["LoggingConfig"].items() if key != "LogGroup"}
+    # Above INFO, Lambda would drop our lines and their metrics.
+    quiet = {"LogFormat": "JSON", "SystemLogLevel": "WARN", "ApplicationLogLevel": "INFO"}
+    assert logging == (quiet if name in ("api", "waiter") else {"LogFormat": "Text"})
     assert {queue.variable for queue in layout.QUEUES} < set(function["Environment"]["Variables"])
 
 

@@ -36,6 +36,8 @@ STREAMER_TIMEOUT = 900
 # The last part of the streaming address.
 STREAMING_STAGE = "stream"
 MAX_RECEIVES = 10
+# These are invoked for each request, so Lambda logs only those of their invocations that fail.
+QUIET_FUNCTIONS = ("api", "waiter")
 
 
 @dataclass(frozen=True)
