@@ -68,6 +68,28 @@ def script(monkeypatch):
     return Script(monkeypatch)
 
 
+@pytest.mark.parametrize("status", ["completed", "failed", "cancelled"])
+def test_wait_sees_no_end_later_than_the_released_client_did(monkeypatch, status):
+    # The moments at which 0.2 looks. Work may end just before any of them, so no client can skip one.
+    released = [0]
+    while (waited := released[-1]) < 600:
+        released.append(waited + min(30, max(0.4, min(waited / 2, 4), waited / 10)))
+
+    def seen_at(ends_at):
+        pauses = []
+
+        def answer(request):
+            return httpx2.Response(200, json=JOB | {"status": status if sum(pauses) >= ends_at else "in_progress"})
+
+        monkeypatch.setattr("llmjobs_cli.client.polling.sleep", pauses.append)
+        monkeypatch.setattr("llmjobs_cli.client.polling.monotonic", lambda: sum(pauses))
+        http = httpx2.Client(transport=httpx2.MockTransport(answer))
+        assert Client("https://service.test", "the-key", http=http).jobs.wait("job_1").status == status
+        return sum(pauses)
+
+    assert [moment for moment in released if seen_at(moment - 0.001) > moment + 1e-6] == []
+
+
 def chunks(text, sequence, *, reset=False, done=False):
     data = [{"sequence": sequence, "attempt": 1, "text": text}] if text else []
     return {"data": data, "reset": reset, "done": done, "status": "in_progress"}
