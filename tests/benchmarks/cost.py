@@ -4,6 +4,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import count
 
 from llmjobs import limits
@@ -21,7 +22,7 @@ from tests.benchmarks.meter import (
     by_name,
     requests_in,
 )
-from tests.benchmarks.metered import Metered, in_own_processes
+from tests.benchmarks.metered import Metered, side_by_side
 from tests.benchmarks.report import at_least, at_most, show
 from tests.benchmarks.surroundings import question
 
@@ -45,16 +46,19 @@ STANDING = 15 * 0.30 + 33 * 0.10 + 0.40 + 1.00 + 4 * 0.26 + 0.10
 # What the emulator cannot show: the time that AWS takes to answer, and Lambda's own log lines for an invocation.
 REQUEST_SECONDS = 0.010
 INVOCATION_LOG_BYTES, LINE_LOG_BYTES = 400, 26
+# A line of the gateway's access log, with a job's id in its path, and the timestamp that JSON logs add to one of ours.
+ACCESS_LOG_BYTES, TIMESTAMP_BYTES = 158, 39
 # What making the job and reading its answer take beyond the time measured, on a seventh of a core.
 HELD_OVERHEAD_SECONDS = 0.2
 HELD = ("held", "streamer")
+# The meter counts the waiter's held requests under a name of their own.
+_QUIET = (*layout.QUIET_FUNCTIONS, "held")
 
 
 def cost(_):
     """Modelled dollars per million small jobs with 20 s calls, each submitted and then fetched once."""
-    [sweeper_cpu] = in_own_processes(cpu_to_count_a_job, [1000])
-    rates = [0.05, 0.5, 5, 50]
-    minutes = in_own_processes(steady_minute, [min(rate, _FASTEST_RUN) for rate in rates])
+    sweeper_cpu, rates = sweepers_cpu(), [0.05, 0.5, 5, 50]
+    minutes = side_by_side(*(partial(steady_minute, min(rate, _FASTEST_RUN)) for rate in rates))
     bills = [bill_for(rate, counts, sweeper_cpu) for rate, counts in zip(rates, minutes, strict=True)]
 
     def row(what, figures):
@@ -70,10 +74,16 @@ def cost(_):
     row("AWS requests a job", (requests_in(counts).total() / n for counts, n in zip(minutes, jobs, strict=True)))
     for name in (WRITE_UNITS, INDEX_UNITS, READ_UNITS, "log bytes"):
         row(f"{name} a job", (by_name(counts)[name] / n for counts, n in zip(minutes, jobs, strict=True)))
-    at_most("at 5 jobs a second", bills[2].total(), 29, " dollars")
+    at_most("at 5 jobs a second", bills[2].total(), 25, " dollars")
     ours = minutes[2]["worker", "seconds"] * Workers().memory_mb / 1024 / jobs[2]
     show("worker GB-seconds a job with 100 in flight", f"{ours:.2f}")
     at_least("  times fewer than one call an invocation at 256 MB", CALL_SECONDS * 0.25 / ours, 5)
+
+
+def sweepers_cpu():
+    """The seconds that it takes to count a job. It is timed, so nothing runs beside it."""
+    [seconds] = side_by_side(partial(cpu_to_count_a_job, 1000))
+    return seconds
 
 
 def steady_minute(rate, way=None, *, payload=question, **behaviour):
@@ -152,6 +162,9 @@ def dollars_for(counts, jobs, sweeper_cpu):
     )
     sqs_requests = sum(amount for name, amount in totals.items() if name.startswith("sqs."))
     log_bytes = totals["log bytes"] + totals["log lines"] * LINE_LOG_BYTES
+    log_bytes += (totals["invocations"] - sum(counts[each, "invocations"] for each in _QUIET)) * INVOCATION_LOG_BYTES
+    log_bytes += sum(counts[each, "log lines"] for each in _QUIET) * TIMESTAMP_BYTES
+    log_bytes += gateway_requests * (ACCESS_LOG_BYTES + LINE_LOG_BYTES)
     s3_requests = sum(amount for name, amount in totals.items() if name.startswith("s3."))
     s3_reads = totals["s3.GetObject"] + totals["s3.HeadObject"]
     dollars = {
@@ -167,7 +180,7 @@ def dollars_for(counts, jobs, sweeper_cpu):
         "DynamoDB reads": totals[READ_UNITS] * READ_UNIT,
         "30 days of storage": totals[STORED_BYTES] / _GB * GB_MONTH_WITH_BACKUP,
         "SQS": sqs_requests * (SQS_REQUEST + FAIR_QUEUE_EXTRA),
-        "logs": (log_bytes + totals["invocations"] * INVOCATION_LOG_BYTES) / _GB * LOG_GB,
+        "logs": log_bytes / _GB * LOG_GB,
         "S3": s3_reads * S3_READ + (s3_requests - s3_reads) * S3_WRITE + totals[OBJECT_BYTES] / _GB * S3_GB_MONTH,
     }
     return +Counter(dollars)

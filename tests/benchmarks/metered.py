@@ -54,13 +54,14 @@ _FUNCTIONS = {
     "sweeper": (sweeper, layout.SWEEPER_TIMEOUT),
 }
 _function = ContextVar("function", default=None)
+_taken = {}
 
 
 class Metered:
     """It changes this process's environment and leaves threads behind, so give it a process of its own."""
 
-    def __init__(self, **provider_settings):
-        self._provider_settings = provider_settings
+    def __init__(self, *, buckets=(), **provider_settings):
+        self._buckets, self._provider_settings = list(buckets), provider_settings
         self.meter, self.completed = Meter(), []
         self._running = {}
         self._idle_waiters = defaultdict(list)
@@ -73,7 +74,8 @@ class Metered:
             self.provider = cleanup.enter_context(scripted_provider())
             self.receiver = cleanup.enter_context(Receiver())
             scripted = {"base_url": f"{self.provider.url}/v1", "api_key_env": "PROVIDER_KEY"} | self._provider_settings
-            self.config = Config(providers={"scripted": scripted}, webhooks={"allow_networks": ["127.0.0.0/8"]})
+            loopback_only = {"allow_networks": ["127.0.0.0/8"]}
+            self.config = Config(providers={"scripted": scripted}, webhooks=loopback_only, buckets=self._buckets)
             self.variables = start_emulator(cleanup, folder, self.config)
             os.environ.clear()
             os.environ.update(self.variables)
@@ -232,4 +234,8 @@ def in_own_processes(measure, arguments):
 
 
 def side_by_side(*measures):
-    return in_own_processes(operator.call, measures)
+    """Each is a `partial`. One that an earlier part of this run has taken is not taken again."""
+    names = [(each.func, each.args, *sorted(each.keywords.items())) for each in measures]
+    if new := {name: each for name, each in zip(names, measures, strict=True) if name not in _taken}:
+        _taken.update(zip(new, in_own_processes(operator.call, list(new.values())), strict=True))
+    return [_taken[name] for name in names]

@@ -9,9 +9,8 @@ import httpx2
 from openai import OpenAI
 
 from llmjobs_cli import Client
-from tests.benchmarks.aws_usage import cpu_to_count_a_job
-from tests.benchmarks.cost import HELD, bill_for, steady_minute
-from tests.benchmarks.metered import KEY, in_own_processes, side_by_side
+from tests.benchmarks.cost import HELD, bill_for, steady_minute, sweepers_cpu
+from tests.benchmarks.metered import KEY, side_by_side
 from tests.benchmarks.report import at_most, show
 from tests.benchmarks.surroundings import question
 from tests.benchmarks.systems import Llmjobs
@@ -61,7 +60,7 @@ def _sdk(stack):
 
 
 _WAYS = {
-    "the client's wait": (wait_with_the_client, 50),
+    "the client's wait": (wait_with_the_client, 35),
     "an ordinary call": (_call, 120),
 }
 
@@ -79,9 +78,9 @@ def waiting_cost(_):
 
 def judge_costs(ways):
     """Each way of waiting has a name, a function that makes a job and gets its answer, and a goal."""
-    [sweeper_cpu] = in_own_processes(cpu_to_count_a_job, [1000])
-    slow = (partial(steady_minute, SLOW_RATE, way) for way in (None, *(way for way, _ in ways.values())))
-    fast, fetched, *minutes = side_by_side(partial(steady_minute, RATE), *slow)
+    sweeper_cpu, slow = sweepers_cpu(), partial(steady_minute, SLOW_RATE)
+    waited = (partial(slow, way) for way, _ in ways.values())
+    fast, fetched, *minutes = side_by_side(partial(steady_minute, RATE), slow, *waited)
     jobs, added = 60 * SLOW_RATE, {}
     for name, counts in zip(ways, minutes, strict=True):
         lines = added_by_waiting(counts, fetched, sweeper_cpu)

@@ -3,12 +3,12 @@
 import json
 
 from llmjobs.config import Config, Target
+from llmjobs.jobs.children.window import window_after
 from llmjobs.jobs.state import transitions
 from llmjobs.jobs.worker.start import Watch
-from tests.support.aws import TABLE
-from llmjobs.jobs.children.window import window_after
 from llmjobs.limits import HOUR, KB, MINUTE
 from tests.benchmarks.meter import item_bytes
+from tests.support.aws import TABLE
 
 
 def test_a_finished_jobs_row_is_one_write_unit(world):

@@ -140,7 +140,9 @@ class RoughTable:
                 return perform(body)
         if keys := _keys_read_from_a_replica(operation, body):
             old = self.copies.old_rows(None)
-            with self._showing({key: old[key] for key in keys if key in old and self._roughness.strikes("stale_reads")}):
+            with self._showing(
+                {key: old[key] for key in keys if key in old and self._roughness.strikes("stale_reads")}
+            ):
                 return perform(body)
         before = {key: copy.deepcopy(self._rows.get(key)) for key in keys_written(operation, body)}
         status, reply = perform(body)
