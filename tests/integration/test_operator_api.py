@@ -71,6 +71,23 @@ def test_each_delivery_of_a_job_is_listed_and_can_be_sent_again_alone(world):
     assert ids_in(world.member("acme").get(f"/v1/deliveries?source_id={job_id}")) == []
 
 
+def test_each_try_shows_the_url_that_was_called(world):
+    settings = {"name": "n", "url": f"{world.hook}/old", "event_types": ["job.completed"]}
+    endpoint = world.api.post("/v1/webhook_endpoints", json=settings).json()
+    world.receiver.default = Reply(b"", 410)
+    job_id = world.finish()["id"]
+
+    world.api.post(f"/v1/webhook_endpoints/{endpoint['id']}", json={"url": f"{world.hook}/new"})
+    world.clock.advance(1)
+    world.api.post(f"/v1/jobs/{job_id}/redeliver", json={})
+    world.settle()
+
+    def urls(path):
+        return [each["url"].removeprefix(world.hook) for each in world.api.get(path).json()["data"]]
+
+    assert (urls(f"/v1/jobs/{job_id}/deliveries"), urls("/v1/deliveries")) == (["/old", "/new"], ["/new"])
+
+
 def test_an_admin_manages_the_endpoints_of_a_tenant_that_exists(world):
     acme, endpoint = world.member("acme"), {"name": "n", "url": world.hook, "event_types": ["job.failed"]}
 
@@ -101,6 +118,23 @@ def test_the_backlog_is_split_by_cause_from_both_its_ends(world, monkeypatch):
     assert split(world.api) == ({"tenant_paused": 3, "starting": 1}, False)
     monkeypatch.setattr(causes, "_JOBS_READ", 1)
     assert split(world.api) == ({"tenant_paused": 1, "starting": 1}, True)
+
+
+def test_the_overview_counts_the_failures_that_are_still_failed(world, monkeypatch):
+    acme = world.member("acme")
+    retried, *_ = [failed_job(world) for _ in range(3)]
+    failed_job(world, client=acme)
+    world.api.post(f"/v1/jobs/{retried}/retry")
+    world.settle()
+    world.sweep()
+
+    def counts(client):
+        seen = client.get("/v1/overview").json()
+        return [(each["count"], each["still_failed"]) for each in seen["failures"]], seen["more_still_failed"]
+
+    assert (counts(world.api), counts(acme)) == (([(4, 3)], False), ([(1, 1)], False))
+    monkeypatch.setattr(causes, "_JOBS_READ", 1)
+    assert counts(world.api) == ([(4, 2)], True)
 
 
 def test_a_batch_counts_its_cancelled_lines_beside_the_failed(world):

@@ -36,7 +36,7 @@ def test_outcomes_causes_and_spend_are_counted_once(world, window, points):
     seen = overview(world.api, window=window)
 
     assert (outcomes(seen["total"]), len(seen["points"])) == ((1, 1, 1), points)
-    assert seen["failures"] == [{"code": failed["error"]["code"], "count": 1}]
+    assert seen["failures"] == [{"code": failed["error"]["code"], "count": 1, "still_failed": 1}]
     assert (seen["total"]["cost_usd"], seen["total"]["incomplete"]) == (0.2, False)
 
 

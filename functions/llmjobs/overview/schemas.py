@@ -27,6 +27,7 @@ class Stretch(Output):
 class FailureCount(Output):
     code: str = Field(description="Past 20 different codes, the rest are `other`.")
     count: int
+    still_failed: int = Field(default=0, description="Those that have not been retried or deleted since.")
 
 
 class CauseCount(Output):
@@ -37,6 +38,9 @@ class CauseCount(Output):
 class BacklogCauses(Output):
     data: list[CauseCount] = Field(description="Commonest first.")
     is_sample: bool = Field(description="Only the 200 oldest and the 200 newest jobs were read.")
+    failing_targets: list[str] = Field(
+        default=[], description="The `provider/model` of the jobs that failures hold up."
+    )
 
 
 class Overview(Output):
@@ -50,3 +54,4 @@ class Overview(Output):
     total: Stretch
     points: list[Stretch] = Field(description="Oldest first. The last is still filling.")
     failures: list[FailureCount] = Field(description="Commonest first.")
+    more_still_failed: bool = Field(default=False, description="`still_failed` counts only the 400 newest jobs.")

@@ -6,6 +6,8 @@ _JOBS_TO_OPEN = 5
 _OTHER_TENANTS_JOBS_TO_OPEN = 3
 _STREAK_SECONDS = 60
 _PROBE_SECONDS = (2, 30)
+# Until then, the backoff of a job that was refused is a few seconds.
+_OUTAGE_SECONDS = 10
 # Longer than any backoff, so a provider counts as failing for as long as jobs go on trying.
 _FAILING_SECONDS = 11 * 60
 
@@ -15,6 +17,9 @@ class Circuit(Stored):
     suspects: dict[str, list[str]] = {}
     failing_since: float = 0
     failed_at: float = 0
+    # Of the last failure. Its message is not kept, as it may quote a tenant's request.
+    code: str | None = None
+    status_code: int | None = None
     opened_at: float = 0
     probe_at: float = 0
     prober: str | None = None
@@ -22,6 +27,11 @@ class Circuit(Stored):
     @property
     def is_open_for_all(self) -> bool:
         return sum(sorted(map(len, self.suspects.values()))[:-1]) >= _OTHER_TENANTS_JOBS_TO_OPEN
+
+    @property
+    def is_outage(self) -> bool:
+        """Whether it has opened, or the few jobs that there are have gone on failing."""
+        return bool(self.opened_at) or self.failed_at - self.failing_since >= _OUTAGE_SECONDS
 
     def is_open_for(self, tenant: str) -> bool:
         return self.is_open_for_all or len(self.suspects.get(tenant, ())) >= _JOBS_TO_OPEN
@@ -35,7 +45,7 @@ class Circuit(Stored):
 
     def after_failure(self, tenant: str, job_id: str, owner: str, now: float) -> "Circuit":
         if self.is_open_for(tenant):
-            return self.but(prober=None) if self.prober == owner else self
+            return self.but(prober=None, failed_at=now) if self.prober == owner else self
         streak = self.suspects if self.opened_at or now - self.failed_at < _STREAK_SECONDS else {}
         jobs = list(dict.fromkeys([*streak.get(tenant, ()), job_id]))
         since = (self.failing_since or self.failed_at) if self.opened_at or self.is_failing(now) else now

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import ClassVar, NamedTuple
 
@@ -174,6 +175,18 @@ class Gates:
 
 def gates_of(table: Table, account: ProviderAccount) -> list[Gate]:
     return list(table.query(Gate, f"provider#{account.id}", "model"))
+
+
+def hasten_probes(service: Service, account: ProviderAccount) -> None:
+    """Have each open circuit let the next job through. Jobs that came just too early would all wait for minutes."""
+    now = service.clock.now()
+
+    def hastened(gate: Gate) -> Gate:
+        return gate.but(circuit=gate.circuit.but(probe_at=now)) if gate.circuit.probe_at > now else gate
+
+    for gate in gates_of(service.table, account):
+        with suppress(Stale):
+            service.table.change(gate, hastened)
 
 
 def is_paused(table: Table, provider: str) -> bool:

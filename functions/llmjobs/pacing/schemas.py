@@ -11,11 +11,18 @@ from llmjobs.shapes import Input, ModelName, Output, TenantName
 Health = Literal["ok", "rate_limited", "failing", "circuit_open"]
 
 
+class LastFailure(Output):
+    at: int
+    code: str | None
+    status_code: int | None
+
+
 class ModelState(Output):
     model: str
     tier: str | None = None
     state: Health
     since: int | None
+    last_failure: LastFailure | None = None
     held_tenants: list[str] | None = None
     learned_requests_per_minute: int | None
     learned_tokens_per_minute: int | None

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from llmjobs.config import Provider
 from llmjobs.pacing.gates import Gate
-from llmjobs.pacing.schemas import Health, KeyRefusalView, ModelState, ProviderView
+from llmjobs.pacing.schemas import Health, KeyRefusalView, LastFailure, ModelState, ProviderView
 from llmjobs.pacing.standing import Standing
 from llmjobs.shapes import whole_seconds
 
@@ -36,15 +36,19 @@ def _model_state(gate: Gate, now: float) -> ModelState:
     learned = next((rate for rate in rates if rate), None)
     state: Health = "rate_limited" if learned else "ok"
     since = learned.cut_at if learned else None
-    if circuit.opened_at or circuit.is_failing(now):
+    last, held = None, []
+    # An open circuit that no job has tried for a while says nothing about the present.
+    if circuit.is_failing(now):
         state = "circuit_open" if circuit.opened_at else "failing"
         since = circuit.failing_since or circuit.opened_at or circuit.failed_at
-    held = [tenant for tenant in circuit.suspects if circuit.is_open_for(tenant)]
+        last = LastFailure(at=int(circuit.failed_at), code=circuit.code, status_code=circuit.status_code)
+        held = [tenant for tenant in circuit.suspects if circuit.is_open_for(tenant)]
     return ModelState(
         model=gate.model,
         tier=gate.tier,
         state=state,
         since=int(since) if since else None,
+        last_failure=last,
         held_tenants=held if held and not circuit.is_open_for_all else None,
         learned_requests_per_minute=learned.requests_per_minute if learned else None,
         learned_tokens_per_minute=learned.tokens_per_minute if learned else None,

@@ -39,14 +39,14 @@ def sweep(service: Service, stop_at: float) -> None:
         work.append(pool.submit(copy_context().run, read_dead_letters, service, stop_at))
     for each in work:
         each.result()
-    _sweep_parked(service, stop_at)
+    _sweep_parked(service, backlogged, stop_at)
     log("sweep.finished", {"Sweeps": 1, "OldestJobSeconds": oldest_job_seconds(service.table)})
     with tolerated("sample backlog"):
         take_pulse(service.table, stop_at)
 
 
-def _sweep_parked(service: Service, stop_at: float) -> None:
-    """Reads no parked job but those that have expired, or have usage to count."""
+def _sweep_parked(service: Service, backlogged: Collection[layout.QueueSpec], stop_at: float) -> None:
+    """Reads no parked job but those that have expired, have usage to count or have lost their message."""
     if not (causes := all_causes(service.table)):
         return
     wake(service)
@@ -54,7 +54,7 @@ def _sweep_parked(service: Service, stop_at: float) -> None:
     def sweep_causes(shard: int) -> None:
         for cause in causes:
             if service.clock.now() < stop_at:
-                _sweep_partition(service, (), parked_partition(cause.id, shard), shard, stop_at)
+                _sweep_partition(service, backlogged, parked_partition(cause.id, shard), shard, stop_at)
 
     with ThreadPoolExecutor(SHARDS) as pool:
         work = [pool.submit(copy_context().run, sweep_causes, shard) for shard in range(SHARDS)]

@@ -94,7 +94,8 @@ def _try(service: Service, delivery: Delivery, data: dict[str, Any]) -> Try:
     endpoint = endpoint or own_url_endpoint(service.table, delivery.tenant)
     body = event_body(delivery.event_id, delivery.type, delivery.created_at, delivery.sequence, data)
     url = endpoint.url or delivery.url
-    return service.shared(Sender).send(url, delivery.event_id, body, endpoint.secrets_at(now))
+    made = service.shared(Sender).send(url, delivery.event_id, body, endpoint.secrets_at(now))
+    return made if url == delivery.url else made.but(url=url)
 
 
 def _data(service: Service, delivery: Delivery, read_answer: ReadAnswer) -> dict[str, Any]:

@@ -28,6 +28,8 @@ BUS = "eventbridge"
 class Try(Stored):
     at: float
     seconds: float
+    # Only if its endpoint had another URL by then than when the event was made.
+    url: str | None = None
     status_code: int | None = None
     reply: str = ""
     error: str | None = None

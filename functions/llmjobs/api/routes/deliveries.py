@@ -121,7 +121,7 @@ def _try_view(delivery: Delivery, made: Try) -> TryView:
     return TryView(
         event_id=delivery.event_id,
         event_type=delivery.type,
-        url=delivery.url,
+        url=made.url or delivery.url,
         created_at=int(made.at),
         duration_ms=round(made.seconds * 1000),
         status_code=made.status_code,
@@ -132,16 +132,17 @@ def _try_view(delivery: Delivery, made: Try) -> TryView:
 
 
 def _view(delivery: Delivery) -> DeliveryView:
+    last_try = _try_view(delivery, delivery.tries[-1]) if delivery.tries else None
     return DeliveryView(
         id=delivery.id,
         tenant=delivery.tenant,
         source_id=delivery.source,
         event_id=delivery.event_id,
         event_type=delivery.type,
-        url=delivery.url,
+        url=last_try.url if last_try else delivery.url,
         status=delivery.status,
         created_at=int(delivery.created_at),
         next_try_at=int(delivery.next_at) if delivery.is_open else None,
         tries=len(delivery.tries),
-        last_try=_try_view(delivery, delivery.tries[-1]) if delivery.tries else None,
+        last_try=last_try,
     )

@@ -1,7 +1,8 @@
 """/v1/routes: where each model name leads."""
 
 from llmjobs.api.router import Call, Router
-from llmjobs.jobs.waiting.waking import ROUTES, wake
+from llmjobs.jobs.waiting.causes import ROUTES
+from llmjobs.jobs.waiting.waking import wake
 from llmjobs.providers import editing
 from llmjobs.providers.registry import Providers
 from llmjobs.providers.schemas import RouteRequest, RouteView

@@ -1,6 +1,5 @@
 """/v1/overview"""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
@@ -12,9 +11,10 @@ from llmjobs.aws.table import Table
 from llmjobs.limits import HOUR, MINUTE
 from llmjobs.overview.activity import EVERYONE, Activity, Figures, activity_partition
 from llmjobs.overview.backlog import MOST_JOBS, Backlog, backlog_partition
-from llmjobs.overview.causes import backlog_causes
+from llmjobs.overview.causes import backlog_causes, failure_causes
 from llmjobs.overview.periods import start_of
-from llmjobs.overview.schemas import FailureCount, Overview, Stretch, Window
+from llmjobs.overview.schemas import Overview, Stretch, Window
+from llmjobs.providers.registry import Providers
 from llmjobs.shapes import Query, TenantName
 from llmjobs.tenants.store import settings_of
 from llmjobs.upkeep.pulse import oldest_job_seconds
@@ -53,16 +53,18 @@ def get_overview(call: Call, query: OverviewQuery) -> Overview:
             samples[start_of(sample.start, scale.step)].append(sample.jobs_of(tenant))
     points = [_stretch(start, figures[start], samples[start]) for start in starts]
     total = sum(figures.values(), Figures())
+    failures, more_still_failed = failure_causes(service.table, tenant, total.failures, starts[0])
     return Overview(
         window=query.window,
         step_seconds=scale.step,
         backlog=_latest_backlog(service.table, tenant, now),
         backlog_limit=MOST_JOBS,
-        backlog_causes=backlog_causes(service.table, tenant),
+        backlog_causes=backlog_causes(service.table, service.shared(Providers), tenant),
         oldest_job_seconds=oldest_job_seconds(service.table, tenant),
         total=_stretch(starts[0], total, [point.backlog for point in points]),
         points=points,
-        failures=[FailureCount(code=code, count=count) for code, count in Counter(total.failures).most_common()],
+        failures=failures,
+        more_still_failed=more_still_failed,
     )
 
 

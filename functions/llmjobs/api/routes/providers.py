@@ -4,7 +4,7 @@ from llmjobs.api.router import Call, Router
 from llmjobs.errors import NotFound
 from llmjobs.jobs.waiting.causes import CAUSES, Cause
 from llmjobs.jobs.waiting.waking import KEY_CHECK, key_check, wake
-from llmjobs.pacing.gates import Switch, gates_of, is_paused
+from llmjobs.pacing.gates import Switch, gates_of, hasten_probes, is_paused
 from llmjobs.pacing.schemas import ProviderView
 from llmjobs.pacing.standing import Standing, shown_standing
 from llmjobs.pacing.states import describe_provider, with_keys
@@ -65,7 +65,8 @@ def _switch(service: Service, name: str, *, paused: bool) -> ProviderView:
         raise NotFound(f"There is no provider {name}.", param="provider")
     service.table.put(Switch(provider=name, paused=paused))
     if not paused:
-        wake(service, name)
+        hasten_probes(service, service.shared(Providers).resolve(None, name))
+    wake(service, name)
     return provider_view(service, name)
 
 

@@ -124,7 +124,7 @@ def _change(service: Service, name: str, settings: dict[str, Any]) -> TenantView
         count_anew(service, name)
     if "monthly_budget_usd" in settings:
         tenant = review_budget(service, tenant)
-    if settings.get("paused") is False or "monthly_budget_usd" in settings:
+    if "paused" in settings or "monthly_budget_usd" in settings:
         wake(service, name)
     return _tenant_view(service, tenant)
 

@@ -301,6 +301,8 @@ class Job(Stepped):
 
     @property
     def parked_under(self) -> str | None:
+        if isinstance(self.phase, Ready):
+            return self.phase.watches
         return self.phase.cause if isinstance(self.phase, Parked) else None
 
     # As a row

@@ -14,6 +14,8 @@ class Ready(Stored):
     # How often pacing has sent it back in line, and the start that it has been promised.
     refusals: int = 0
     booking: Booking | None = None
+    # The id of a cause whose end starts it sooner. See `jobs/waiting/outages.py`.
+    watches: str | None = None
 
 
 class Parked(Stored):

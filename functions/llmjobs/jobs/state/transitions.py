@@ -54,6 +54,10 @@ def park(job: Job, *, seq: int, reason: str, cause: str, now: float) -> Job:
 
 
 def unpark(job: Job, *, cause: str, now: float) -> Job:
+    if job.parked_under == cause and isinstance(job.phase, Ready):
+        # It was backing off from an outage, and that has changed.
+        targets = {key: state.but(busy_until=0) for key, state in job.round.targets.items()}
+        job = job.but(round=job.round.but(targets=targets))
     return _enter(job, _ready(now, None), now) if job.parked_under == cause else job
 
 

@@ -11,9 +11,12 @@ from llmjobs.aws.records import Key, Record
 from llmjobs.aws.table import Stale, Table
 from llmjobs.cache import Cache
 from llmjobs.ids import digest
+from llmjobs.providers.registry import Providers
 from llmjobs.service import Service
 
 CAUSES = "causes"
+# No tenant or provider can have this name.
+ROUTES = ":routes"
 # The row is written this often while jobs are being parked, and outlives the longest wait of any of them.
 _RENEW_SECONDS = 15 * limits.MINUTE
 _KEPT_SECONDS = limits.EXPIRY_SECONDS + limits.DAY
@@ -42,6 +45,11 @@ class Cause(Record):
     @property
     def gone_at(self) -> float:
         return self.renewed_at + _KEPT_SECONDS
+
+
+def routes_subject(providers: Providers) -> str:
+    """A job that waits for its providers waits for this too, since a changed route may give it others."""
+    return f"{ROUTES}@{providers.catalog().routing}"
 
 
 def _renewed(service: Service) -> Cache[Cause]:

@@ -14,11 +14,11 @@ from llmjobs.costs.ledger import Hold, Ledger
 from llmjobs.jobs.state import transitions
 from llmjobs.jobs.state.model import Job
 from llmjobs.jobs.state.store import apply_to_all
-from llmjobs.jobs.waiting import spending
-from llmjobs.jobs.waiting.causes import CAUSES, Cause, all_causes, drop_if_idle
+from llmjobs.jobs.waiting import outages, spending
+from llmjobs.jobs.waiting.causes import CAUSES, ROUTES, Cause, all_causes, drop_if_idle, routes_subject
 from llmjobs.jobs.waiting.pools import POOLING, is_gathering
 from llmjobs.jobs.waiting.spending import COST_CAP
-from llmjobs.outcome import KEY_REFUSED
+from llmjobs.outcome import KEY_REFUSED, UNAVAILABLE
 from llmjobs.pacing.gates import is_paused
 from llmjobs.pacing.standing import standing_of
 from llmjobs.providers.keys import KEY_MISSING
@@ -29,8 +29,6 @@ from llmjobs.telemetry import log, tolerated
 from llmjobs.tenants.store import Tenant, find_tenant
 
 KEY_CHECK = "key_check"
-# No tenant or provider can have this name.
-ROUTES = ":routes"
 _EVERYTHING = "*"
 # Waking starts small and doubles, since a raised budget may have room for only a few of the jobs.
 _FIRST_WAKE = 20
@@ -42,11 +40,6 @@ _LOOKS_AFTER_A_CHANGE = 6
 def key_subject(provider: str, tenant: str) -> str:
     """What a job that has no key waits for. Either the tenant or the operator may give one."""
     return f"{provider}@{tenant}"
-
-
-def routes_subject(providers: Providers) -> str:
-    """A job that waits for its providers waits for this too, since a changed route may give it others."""
-    return f"{ROUTES}@{providers.catalog().routing}"
 
 
 def key_check(provider: str, owner: str | None) -> Cause:
@@ -85,6 +78,7 @@ HOLDS: dict[str, Callable[[Service, str], bool]] = {
     ),
     KEY_MISSING: _lacks_key,
     KEY_REFUSED: _lacks_key,
+    UNAVAILABLE: outages.is_unchanged,
 }
 
 

@@ -9,6 +9,8 @@ from llmjobs.jobs.state import bodies, transitions
 from llmjobs.jobs.state.model import Job
 from llmjobs.jobs.state.store import apply
 from llmjobs.jobs.state.ways import LIVE, way_refused
+from llmjobs.jobs.waiting.outages import watching
+from llmjobs.jobs.waiting.waking import wake
 from llmjobs.jobs.worker.background import follow
 from llmjobs.jobs.worker.conclude import Concluder
 from llmjobs.jobs.worker.document_load import read_again
@@ -24,6 +26,7 @@ from llmjobs.pacing.gates import Gates
 from llmjobs.pacing.standing import Use
 from llmjobs.protocols.refusals import Trouble
 from llmjobs.protocols.tiers import tier_trouble
+from llmjobs.providers.account import ProviderAccount
 from llmjobs.providers.transport import Transport
 from llmjobs.service import Service
 from llmjobs.telemetry import tolerated
@@ -42,8 +45,7 @@ def run_attempt(
         seats, permit.seats = permit.seats, []
         hand_over = partial(follow, service, job, permit.account, reply, seats)
         service.shared(Concluder.of).insist(job, hand_over)
-        with tolerated("report to gate", job=job.id):
-            feedback.report_answered_probe(service.shared(Gates), call, permit)
+        note_answer(service, permit.account, permit.target.model, call.tier)
         _note_success(service, job, permit, request.key)
         return
     if reply.status == 429:
@@ -52,7 +54,7 @@ def run_attempt(
     # A refusal keeps its slot until it has been reported, or the next call would run into it too.
     if reply.status == 200:
         ticket.leave_slot()
-    service.shared(Concluder.of).conclude(
+    job = service.shared(Concluder.of).conclude(
         job,
         job.attempts[-1],
         permit.account,
@@ -61,6 +63,8 @@ def run_attempt(
         needs_check=request.needs_check,
         reconsider=partial(_in_context, service, job, call, permit, request.key, reply.headers),
     )
+    with tolerated("watch outage", job=job.id):
+        apply(service, job, partial(watching, service))
 
 
 def _prepared(
@@ -100,7 +104,7 @@ def _prepared(
 def _withdraw(service: Service, job: Job, call: PlannedCall, wait: Wait | None) -> None:
     wait = wait or Wait("storage", service.clock.now() + patience(call.waited, 60))
     undo = partial(transitions.withdraw, owner=call.owner, wait=wait, now=service.clock.now())
-    service.shared(Concluder.of).insist(job, partial(apply, service, job, undo))
+    service.shared(Concluder.of).insist(job, partial(apply, service, job, lambda row: watching(service, undo(row))))
 
 
 def _in_context(
@@ -124,6 +128,8 @@ def _in_context(
         return too_many_tokens(job, limit)
     with tolerated("report to gate", job=job.id):
         circuit = feedback.report(service, call, permit, outcome, told)
+        if circuit is CircuitState.BACK_BY_THIS_CALL:
+            wake(service, permit.account.name)
         is_server_error = outcome.verdict is Verdict.TRANSIENT and (outcome.status_code or 0) >= 500
         if is_server_error and circuit is CircuitState.OPEN_BY_THIS_CALL:
             return _after_probe(service, job, call, permit, key, outcome)
@@ -164,9 +170,15 @@ def _after_probe(
     outcome = outcome.but(probes=finding.calls, tally=outcome.tally + finding.tally)
     if not finding.is_up:
         return _as_outage(outcome)
-    with tolerated("report to gate", job=job.id):
-        feedback.report_answered_probe(service.shared(Gates), call, permit)
+    note_answer(service, permit.account, permit.target.model, call.tier)
     return outcome
+
+
+def note_answer(service: Service, account: ProviderAccount, model: str, tier: str | None = None) -> None:
+    """For a sign of life that is not a job's own answer."""
+    with tolerated("report to gate", provider=account.name):
+        if feedback.report_answer(service.shared(Gates), account, model, tier) is CircuitState.BACK_BY_THIS_CALL:
+            wake(service, account.name)
 
 
 def _as_outage(outcome: Outcome) -> Outcome:

@@ -24,9 +24,10 @@ from llmjobs.jobs.state.ways import (
 )
 from llmjobs.jobs.submit.targets import MODEL_NOT_PRICED, no_price
 from llmjobs.jobs.waiting import spending
+from llmjobs.jobs.waiting.causes import routes_subject
 from llmjobs.jobs.waiting.parking import hold_back, park
 from llmjobs.jobs.waiting.pools import POOLING, open_pool
-from llmjobs.jobs.waiting.waking import key_subject, routes_subject
+from llmjobs.jobs.waiting.waking import key_subject
 from llmjobs.jobs.worker.background import longest_background_call
 from llmjobs.jobs.worker.refused_keys import RefusedKeys
 from llmjobs.jsontext import load_request

@@ -5,6 +5,7 @@ from contextlib import suppress
 from llmjobs.aws.consumer import Ticket
 from llmjobs.aws.queues import Message
 from llmjobs.aws.table import Stale
+from llmjobs.jobs.worker.attempt import note_answer
 from llmjobs.jobs.worker.probe import PROBE_SECONDS, probe
 from llmjobs.jobs.worker.refused_keys import RefusedKeys
 from llmjobs.outcome import CannotCall, Outcome, Verdict
@@ -34,6 +35,7 @@ def _call(service: Service, test: ProviderTest) -> Outcome:
     finding = probe(service.clock, account, key, use.endpoint, use.model, now + PROBE_SECONDS)
     if finding.was_answered:
         service.shared(RefusedKeys).note_success(account, key, use, now)
+        note_answer(service, account, use.model)
         return Outcome(verdict=Verdict.COMPLETED, status_code=finding.outcome.status_code)
     if refuses_key(finding.outcome):
         service.shared(RefusedKeys).note_refusal(account, key, finding.outcome, [use])

@@ -17,6 +17,7 @@ from llmjobs.jobs.state.phases import Ready
 from llmjobs.jobs.state.store import JobStore, apply
 from llmjobs.jobs.state.ways import PROVIDER_BATCH
 from llmjobs.jobs.waiting import spending
+from llmjobs.jobs.waiting.outages import watching
 from llmjobs.jobs.waiting.parking import hold_back
 from llmjobs.jobs.waiting.pools import GATHER_SECONDS
 from llmjobs.jobs.waiting.waking import pass_room_on
@@ -105,7 +106,8 @@ def _wait_for_room(service: Service, job: Job) -> Job:
 
 
 def _defer(service: Service, job: Job, wait: Wait) -> Job:
-    return apply(service, job, partial(transitions.defer, seq=job.seq, wait=wait, now=service.clock.now()))
+    defer = partial(transitions.defer, seq=job.seq, wait=wait, now=service.clock.now())
+    return apply(service, job, lambda row: watching(service, defer(row)))
 
 
 def _try_to_call(service: Service, job: Job, request: Body | None, ticket: Ticket) -> Wait | None:
