@@ -12,6 +12,8 @@ const PATHS = {
   workflows: "M9 3h6v5H9zM3 16h6v5H3zM15 16h6v5h-6zM12 8v4M6 16v-4h12v4",
   runs: "M4 5h16v14H4zM4 10h16M4 14.5h16M10 5v14",
   schedules: "M20 12a8 8 0 1 1-16 0 8 8 0 0 1 16 0M12 7.5V12l3 2",
+  providers: "M4 5h16v6H4zM4 13h16v6H4zM7.5 8h.01M7.5 16h.01",
+  "provider-keys": "M6 11h12v9H6zM8.5 11V8a3.5 3.5 0 0 1 7 0v3M12 14.5v2",
   audit: "M6 3h12v18H6zM9.5 8h5M9.5 12h5M9.5 16h3",
   refresh: "M19.5 13a7.6 7.6 0 1 1-2-6.2L20 9M20 4v5h-5",
   copy: "M9 9h11v11H9zM5 15H4V4h11v1",

@@ -7,16 +7,17 @@ import { icon } from "./icons.js";
 import { go, here, linkBack, linkTo, linkWith, pathOf } from "./place.js";
 
 const TONES = {
-  good: ["completed", "delivered", "healthy", "active"],
+  good: ["completed", "delivered", "healthy", "active", "working"],
   bad: [
     ...["failed", "undelivered", "rejected", "unusable", "expired", "job_failed"],
-    ...["circuit_open", "failing", "over_budget"],
+    ...["circuit_open", "failing", "key_refused", "missing", "over_budget"],
   ],
   warn: ["retrying", "rate_limited", "paused", "busy", "transient", "invalid_output", "lost", "held", "erasing"],
   info: ["in_progress", "running", "validating", "finalizing", "pending", "sent_again"],
 };
 const SIBLINGS = {
   batches: { batches: "Batches", "provider-batches": "Provider batches" },
+  providers: { providers: "Providers", routes: "Routes" },
   webhooks: { webhooks: "Missed events", endpoints: "Endpoints" },
 };
 const PREVIEW_CHARS = 20_000;

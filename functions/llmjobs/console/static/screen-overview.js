@@ -3,11 +3,11 @@
 import { get, session } from "./api.js";
 import { chart, legend } from "./chart.js";
 import { h } from "./dom.js";
-import { compact, counted, dayAndTime, duration, moment, money, number, timeOfDay } from "./format.js";
+import { compact, counted, dayAndTime, duration, money, number, timeOfDay } from "./format.js";
 import { icon } from "./icons.js";
 import { card, chosen, empty, heading, meter, notice, stat, tabs } from "./parts.js";
 import { linkTo } from "./place.js";
-import { providersCard } from "./providers.js";
+import { isFailing, outageNotice, providersCard, refusalNotices } from "./providers.js";
 import { explain, RUNNING } from "./reasons.js";
 import { costInWords } from "./spending.js";
 
@@ -27,7 +27,7 @@ export async function render({ params: { tenant } }) {
     heading("Overview", `Jobs and spend over ${SPANS[span]}.`, tabs("Period", "window", WINDOWS, span)),
     overview.backlog === null &&
       notice("warn", "The sweeper has not sampled the backlog in the last 3 minutes, so these figures may be behind."),
-    providers && providers.data.map(outage),
+    providers && providers.data.map((provider) => troubles(provider, overview.backlog_causes, tenant)),
     h("div.alerts", alerts(overview, missed, letters)),
     h("div.stats", stats(overview)),
     h("div.pair", backlogCard(overview.backlog_causes), causesCard(overview)),
@@ -36,17 +36,22 @@ export async function render({ params: { tenant } }) {
   ];
 }
 
-function outage({ id, state, since }) {
-  const effect = { failing: "Its jobs are tried again.", circuit_open: "Its jobs fall back, or wait." }[state];
-  return effect && notice("bad", h("strong", `Provider ${id} has been failing since ${moment(since)}. `), effect);
+/** Only what holds up the jobs in view. The providers' card has the rest. */
+function troubles({ id, models, refused_keys: refusals }, causes, tenant) {
+  const holdsJobs = (each) => isFailing(each) && !each.tier && causes.failing_targets.includes(`${id}/${each.model}`);
+  const waitsForKey = causes.data.some(({ reason }) => reason === "provider_refused_key");
+  const own = refusals.filter((each) => each.tenant === tenant);
+  const inView = own.length ? own : refusals.filter((each) => !tenant || (waitsForKey && !each.tenant));
+  return [models.filter(holdsJobs).map((model) => outageNotice(id, model)), refusalNotices(id, inView)];
 }
 
-function alerts({ total }, missed, letters) {
+function alerts({ total, failures, more_still_failed: hasMore }, missed, letters) {
   const alert = (tone, href, text) => h(`a.notice.${tone}`, { href }, icon("alert"), h("span", text), icon("next"));
   const atLeast = (count, noun, more) => (more ? `${count}+ ${noun}s` : counted(count, noun));
   const open = letters ? letters.data.filter(needsSomeone(total.start)).length : 0;
+  const failed = failures.reduce((sum, each) => sum + each.still_failed, 0);
   return [
-    total.failed > 0 && alert("bad", linkTo("jobs", { status: "failed" }), counted(total.failed, "job failure")),
+    failed > 0 && alert("bad", linkTo("jobs", { status: "failed" }), atLeast(failed, "failed job", hasMore)),
     missed.data.length > 0 &&
       alert("warn", linkTo("webhooks"), atLeast(missed.data.length, "missed webhook", missed.has_more)),
     open > 0 && alert("warn", linkTo("dead-letters"), atLeast(open, "dead letter", letters.has_more)),
@@ -137,15 +142,20 @@ function backlogCard(causes) {
   );
 }
 
-function causesCard({ failures, total, backlog }) {
-  const cause = ({ code, count }) =>
-    h(
-      "a.cause",
-      { href: linkTo("jobs", { status: "failed", code: code === "other" ? null : code }) },
-      h("code", code),
-      meter(`${count} of ${total.failed}`, total.failed, ["bad", count]),
+function causesCard({ failures, more_still_failed: hasMore, backlog }) {
+  const all = failures.reduce((sum, { count }) => sum + count, 0);
+
+  function cause({ code, count, still_failed: found }) {
+    const still = hasMore ? count : found;
+    const content = [
+      h("span", h("code", code), still < count && h("span.muted", ` ${still ? number(still) : "none"} still failed`)),
+      meter(`${count} of ${all}`, all, ["bad", still], ["neutral", count - still]),
       h("strong", number(count)),
-    );
+    ];
+    const href = linkTo("jobs", { status: "failed", code: code === "other" ? null : code });
+    return still ? h("a.cause", { href }, content) : h("div.cause", content);
+  }
+
   const none =
     backlog === null
       ? empty("alert", "Not counted lately", "Failures are counted by the sweeper. The list of jobs is current.")

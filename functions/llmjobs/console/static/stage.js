@@ -19,9 +19,12 @@ export const SECTIONS = {
   schedules: { title: "Schedules", detail: "schedule", refreshSeconds: 30 },
   webhooks: { title: "Webhooks", refreshSeconds: 30 },
   endpoints: { title: "Endpoints", under: "webhooks" },
+  "provider-keys": { title: "Provider keys", refreshSeconds: 30 },
   usage: { title: "Usage", outlivesTenant: true },
   search: { title: "Search", under: null },
   erasures: { title: "Erasure", detail: "erasure", needsId: true, under: null, outlivesTenant: true },
+  providers: { title: "Providers", detail: "provider", admin: true, refreshSeconds: 15 },
+  routes: { title: "Routes", under: "providers", admin: true, refreshSeconds: 30 },
   "dead-letters": { title: "Dead letters", admin: true, refreshSeconds: 60 },
   tenants: { title: "Tenants", admin: true, refreshSeconds: 60 },
   keys: { title: "Keys", admin: true },
@@ -98,7 +101,7 @@ async function render(section, place) {
 }
 
 function load(section, { section: name, id }) {
-  if (!section.title || (id ? !(section.detail && /^\w+$/.test(id)) : section.needsId))
+  if (!section.title || (id ? !(section.detail && /^[\w-]+$/.test(id)) : section.needsId))
     throw new ApiError(404, "There is no such page.");
   if (section.admin && !session.isAdmin) throw new ApiError(403, "This page needs an admin key.");
   return import(`./screen-${id ? section.detail : name}.js`).catch(() => {
