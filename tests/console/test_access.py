@@ -24,7 +24,9 @@ def test_a_member_sees_its_own_tenant_and_no_admin_screen(world, console):
     console.sign_in(key)
 
     screens = console.page.get_by_role("navigation", name="Screens").get_by_role("link")
-    expect(screens).to_have_text(["Overview", "Jobs", "Batches", "Workflows", "Runs", "Schedules", "Webhooks", "Usage"])
+    expect(screens).to_have_text(
+        ["Overview", "Jobs", "Batches", "Workflows", "Runs", "Schedules", "Webhooks", "Provider keys", "Usage"]
+    )
     expect(console.main.locator(".stat strong").first).to_have_text("1")
     expect(console.main).not_to_contain_text("Providers")
     console.visit("jobs")

@@ -48,7 +48,9 @@ def test_the_overview_follows_an_outage_a_pause_and_the_recovery(world, console)
 
 def test_the_overview_follows_a_refused_key_and_its_replacement(world, console):
     banners = console.main.locator("div.notice.bad")
-    world.provider.default = lambda request: chat() if "sk-new" in request.headers["authorization"] else error(401, "No.")
+    world.provider.default = lambda request: (
+        chat() if "sk-new" in request.headers["authorization"] else error(401, "No.")
+    )
     world.member("acme").put("/v1/tenants/acme/provider_keys/main", json={"api_key": "sk-new-and-its-own-0123456789"})
     world.submit()
     world.run(5)

@@ -119,7 +119,9 @@ def test_a_route_is_made_in_order_and_never_written_over_unseen(world, console):
 
 def test_a_member_sets_its_key_and_only_an_admin_tests_and_deletes_it(world, console):
     world.member("other").put("/v1/tenants/other/provider_keys/main", json={"api_key": "sk-the-other-tenants-key-9999"})
-    world.provider.default = lambda request: error(401, "Revoked.") if KEY in request.headers["authorization"] else chat()
+    world.provider.default = lambda request: (
+        error(401, "Revoked.") if KEY in request.headers["authorization"] else chat()
+    )
     console.sign_in(world.key("acme"), at="#/provider-keys")
     expect(console.main).to_contain_text("No provider keys")
     console.press("Add a key")

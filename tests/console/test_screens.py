@@ -10,6 +10,7 @@ from tests.support.workflows import Workflows, ask
 SCREENS = [
     *("overview", "jobs", "batches", "provider-batches", "workflows", "webhooks", "endpoints", "usage?by=model"),
     *("runs", "schedules", "search?q=x", "dead-letters", "tenants", "keys", "audit"),
+    *("providers", "routes", "provider-keys"),
 ]
 # The page, and each box in it that hides or scrolls some of its content sideways.
 OVERFLOWING = """[...document.querySelectorAll("html, body :not(input, select, svg *)")]
@@ -30,9 +31,10 @@ def fill_with(world, text):
     workflow = Workflows(world).finish({"each": ask("{{ item }}", for_each="input.items")}, input={"items": [text]})
     world.api.post("/v1/keys", json={"name": text})
     world.api.post("/v1/webhook_endpoints", json={"name": text, "url": world.hook, "event_types": ["job.cancelled"]})
+    world.api.put("/v1/routes/own", json={"targets": [{"provider": "backup", "model": text}]})
     world.sweep()
     pages = {f"jobs/{answered['id']}": 6, f"jobs/{failed['id']}": 2, f"batches/{batch.id}": 4}
-    pages[f"workflows/{workflow['id']}"] = 2
+    pages |= {f"workflows/{workflow['id']}": 2, "routes": 1, "providers/backup": 1}
     return (
         dict.fromkeys(SCREENS, 0) | {"jobs": 4, "webhooks": 1, "usage?by=model": 1, "keys": 1, "endpoints": 1} | pages
     )

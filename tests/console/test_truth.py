@@ -28,7 +28,7 @@ def test_a_failing_provider_is_shown_with_its_start_and_the_backlog_by_cause(wor
     world.drain(1)
     console.sign_in()
 
-    expect(console.main).to_contain_text("Provider main has been failing since Jun 10, 09:00:00.")
+    expect(console.main).to_contain_text("Model m of main is failingIt began on Jun 10, 09:00:00.")
     expect(console.card("Providers").get_by_role("listitem").first.locator(".badge.bad")).to_be_visible()
     causes = console.card("Why jobs wait").get_by_role("link")
     expect(causes).to_have_text(["The provider is failing4", "The tenant is paused1"])

@@ -11,9 +11,9 @@ def waiting_out(world, count, **fields):
     world.configure(workers={"refill": False})
     world.provider.default = error(503)
     ids = [world.submit(**fields) for _ in range(count)]
-    for _ in range(7):
+    for seconds in [70] * 6 + [200]:
         world.drain(1)
-        world.clock.advance(70)
+        world.clock.advance(seconds)
     world.drain(1)
     assert sum(world.row(each).step_at > world.clock.now() + 20 for each in ids) >= max(1, count - 1)
     return ids

@@ -4,7 +4,7 @@ import { get } from "./api.js";
 import { deliveriesOf, isOpen } from "./deliveries.js";
 import { h } from "./dom.js";
 import { deleteButton } from "./erasing.js";
-import { moment, relative, words } from "./format.js";
+import { moment, now, relative, words } from "./format.js";
 import { cancelButton, isUnfinished, parentOf, retryButton } from "./job-actions.js";
 import { answerCard, requestCard } from "./job-bodies.js";
 import { attemptsCard, webhookCards } from "./job-history.js";
@@ -30,6 +30,7 @@ export async function render({ id, refreshIn }) {
   const partial = job.status === "in_progress" && !job.waiting && (await textSoFar(job));
   if (isUnfinished(job)) refreshIn(job.waiting ? 10 : 2);
   else if (deliveries.data.some(isOpen)) refreshIn(5);
+  else if (mayCostMore(job)) refreshIn(now() - job.ended_at < 120 ? 2 : 30);
   const webhooks = webhookCards(job, deliveries, tries.data);
   return [
     h("a.back", { href: linkTo("jobs") }, "← Jobs"),
@@ -48,6 +49,9 @@ export async function render({ id, refreshIn }) {
     ),
   ];
 }
+
+/** What a call that was cut off had cost is known only once its worker, or its provider, has learned of that. */
+const mayCostMore = ({ attempts }) => ["running", "cancelled"].includes(attempts.at(-1)?.outcome);
 
 function notices(job) {
   const { error, waiting, notes } = job;
