@@ -3,6 +3,8 @@
 The weights are a least-squares fit to OpenAI's o200k_base. docs/reference/costs.md says how close they come.
 """
 
+import re
+
 # Good enough where only a size is known.
 BYTES_PER_TOKEN = 4
 # Each byte of UTF-8 stands for the kind of character that it begins.
@@ -43,8 +45,17 @@ _WEIGHTS = {
     b" 0": 1.8,
     b".a": 0.28,
 }
+_UNSPACED = "\u0e00-\u0eff\u3040-\u9fff"
+# Tokenizers split at spaces first, so a word is at least one token, in any script. So are a few characters of Thai,
+# Japanese or Chinese, which have no spaces. A rule of dashes is one word, however long.
+_AT_LEAST_A_TOKEN = re.compile(rf"[{_UNSPACED}]{{1,4}}|[-=_*#.~]{{8,}}|[^\s{_UNSPACED}]{{1,16}}")
 
 
 def count_tokens(text: str) -> int:
     kinds = (" " + text).encode(errors="replace").translate(_TO_KINDS)
     return round(sum(kinds.count(pattern) * weight for pattern, weight in _WEIGHTS.items()))
+
+
+def least_tokens(text: str) -> int:
+    """What it takes past all doubt, with any tokenizer."""
+    return _AT_LEAST_A_TOKEN.subn("", text)[1]

@@ -12,7 +12,7 @@ import pytest
 from llmjobs.config import Provider
 from llmjobs.outcome import Outcome
 from llmjobs.protocols import CHAT, EMBEDDINGS, MESSAGES, RESPONSES, format_of, read_answer
-from llmjobs.protocols.tokens import estimate_tokens
+from llmjobs.protocols.prompts import Measured
 from llmjobs.providers import judge, schema_checks
 from llmjobs.providers.replies import Reply
 from tests.support.servers import chat, response
@@ -217,7 +217,7 @@ def test_vectors_are_read_in_the_order_of_the_inputs():
 
 @pytest.mark.parametrize("text", ["अनुबंध की अवधि पाँच वर्ष है। " * 2400, "Срок договора составляет пять лет. " * 3000])
 def test_a_prompts_least_size_does_not_grow_with_its_alphabet_or_its_answer(text):
-    assert estimate_tokens({"input": text, "max_tokens": 16_384}).least == len(text.split())
+    assert Measured("/v1/responses", {"input": text, "max_tokens": 16_384}).least_tokens == len(text.split())
 
 
 class Clause(pydantic.BaseModel):

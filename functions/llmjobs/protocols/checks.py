@@ -10,7 +10,7 @@ from llmjobs.jsontext import Json
 from llmjobs.protocols.amending import Edit
 from llmjobs.protocols.format import Choice, Ending, Format, ToolCall
 from llmjobs.protocols.text import json_in, unfenced, without_reasoning
-from llmjobs.protocols.tokens import least_tokens
+from llmjobs.tokens import least_tokens
 
 # From a schema and a value: how the value fails to fit, as the end of a sentence; and the value that does fit, if only
 # its letter case was wrong.
@@ -134,7 +134,7 @@ def cut_prompt(shape: Format, payload: Json, counted: int, document_tokens: int)
     # Counting words is slow, and an honest count is nearly always above this.
     if not document_tokens and counted * 6 > sum(map(len, texts)) and all(map(str.isascii, texts)):
         return None
-    least = least_tokens(texts) + document_tokens
+    least = sum(map(least_tokens, texts)) + document_tokens
     if least < _SMALLEST_CONTEXT or counted >= least * _FAR_FEWER:
         return None
     return (

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -9,8 +10,7 @@ from typing import Any
 from llmjobs.jsontext import dig, objects
 from llmjobs.protocols.endpoints import EMBEDDINGS
 from llmjobs.protocols.parts import parts_in
-from llmjobs.protocols.tokens import answer_cap
-from llmjobs.tokens import count_tokens
+from llmjobs.tokens import BYTES_PER_TOKEN, count_tokens, least_tokens
 
 # For an image, or a PDF's page as a picture.
 TOKENS_PER_PICTURE = 1000
@@ -37,6 +37,9 @@ _NOT_SENT_AS_TEXT = {
     "signature",
     "encrypted_content",
 }
+# Providers leave earlier reasoning out of the prompt, and never read the rest.
+_NOT_READ = ("metadata", "reasoning", "reasoning_content", "reasoning_details", "thinking", "summary", "extra_content")
+_ATTACHMENT = re.compile(r"data:[\w.+/-]+;base64,|[A-Za-z0-9+/]{1000}")
 _PICTURES = ("image_url", "input_image", "image", "input_audio")
 _OWN_TOOLS = (None, "function", "custom")
 _FETCHED_BY_THE_PROVIDER = ("previous_response_id", "conversation", "web_search_options", "mcp_servers", "container")
@@ -68,28 +71,79 @@ class PromptSize:
         return self.tier if self.tier and way in ("live", "background") else way
 
 
+class Measured:
+    """One walk over a payload, for what its cost depends on and for what it takes of a token limit."""
+
+    def __init__(self, endpoint: str, payload: dict[str, Any]) -> None:
+        self._endpoint, self._payload = endpoint, payload
+        self._tokens = self._pictures = self._bytes = 0
+        self._read: list[str] = []
+        for name, value in payload.items():
+            self._add(value, is_prompt=name in _PROMPT_FIELDS, is_read=name not in _NOT_READ)
+
+    @property
+    def charged_tokens(self) -> int:
+        """Many providers charge a call against the limit when it starts: its bytes, and the most it may answer."""
+        return self._bytes // BYTES_PER_TOKEN + 1 + answer_cap(self._payload)
+
+    @property
+    def least_tokens(self) -> int:
+        return min(self._bytes // BYTES_PER_TOKEN + 1, sum(map(least_tokens, self._read)))
+
+    @property
+    def prompt(self) -> PromptSize:
+        payload, tokens = self._payload, self._tokens
+        if schemas := [payload[name] for name in _JSON_FIELDS if payload.get(name)]:
+            # A schema is sent in a form that is shorter than its JSON.
+            tokens += count_tokens(json.dumps(schemas, ensure_ascii=False, separators=(",", ":"))) * 2 // 3
+        if self._endpoint == EMBEDDINGS:
+            return PromptSize(max(1, tokens), self._pictures, answer_cap=0, answers=1, can_grow=False, tier=None)
+        tools, answers = payload.get("tools"), payload.get("n")
+        is_hosted = (tool.get("type") not in _OWN_TOOLS for tool in objects(tools))
+        tier = "fast" if payload.get("speed") == "fast" else payload.get("service_tier")
+        return PromptSize(
+            tokens=tokens + _TOKENS_BEFORE_THE_ANSWER,
+            pictures=self._pictures,
+            answer_cap=answer_cap(payload) or None,
+            answers=min(answers, 1000) if type(answers) is int and answers > 0 else 1,
+            can_grow=any(is_hosted)
+            or any(payload.get(name) is not None for name in _FETCHED_BY_THE_PROVIDER)
+            or any(_links_a_file(payload.get(name)) for name in _PROMPT_FIELDS),
+            tier=tier[:20] if isinstance(tier, str) and tier.isascii() and tier not in ("auto", "default") else None,
+            thinking=_thinking_in(payload),
+        )
+
+    def _add(self, value: Any, *, is_prompt: bool, is_read: bool) -> None:
+        if isinstance(value, str):
+            self._tokens += count_tokens(value) if is_prompt else 0
+            if _ATTACHMENT.match(value):
+                self._bytes += TOKENS_PER_PICTURE * BYTES_PER_TOKEN
+            else:
+                self._bytes += len(value.encode(errors="replace"))
+                self._read += [value] if is_read else []
+        elif isinstance(value, list):
+            for member in value:
+                self._add(member, is_prompt=is_prompt, is_read=is_read)
+        elif isinstance(value, dict):
+            self._pictures += is_prompt and value.get("type") in _PICTURES and not value.get("file_id")
+            is_prompt &= value.get("type") not in (*_PICTURES, "base64")
+            self._tokens += _TOKENS_PER_MESSAGE * (is_prompt and "role" in value)
+            for name, member in value.items():
+                is_text = is_prompt and name not in _NOT_SENT_AS_TEXT
+                self._add(member, is_prompt=is_text, is_read=is_read and name not in _NOT_READ)
+        else:
+            self._tokens += is_prompt and value is not None
+            self._bytes += BYTES_PER_TOKEN
+
+
 def measure_prompt(endpoint: str, payload: dict[str, Any]) -> PromptSize:
-    pictures: list[object] = []
-    tokens = sum(_tokens_in(payload.get(name), pictures) for name in _PROMPT_FIELDS)
-    schemas = [payload[name] for name in _JSON_FIELDS if payload.get(name)]
-    # A schema is sent in a form that is shorter than its JSON.
-    tokens += count_tokens(json.dumps(schemas, ensure_ascii=False, separators=(",", ":"))) * 2 // 3 if schemas else 0
-    if endpoint == EMBEDDINGS:
-        return PromptSize(max(1, tokens), len(pictures), answer_cap=0, answers=1, can_grow=False, tier=None)
-    tools, answers = payload.get("tools"), payload.get("n")
-    is_hosted = (tool.get("type") not in _OWN_TOOLS for tool in objects(tools))
-    tier = "fast" if payload.get("speed") == "fast" else payload.get("service_tier")
-    return PromptSize(
-        tokens=tokens + _TOKENS_BEFORE_THE_ANSWER,
-        pictures=len(pictures),
-        answer_cap=answer_cap(payload) or None,
-        answers=min(answers, 1000) if type(answers) is int and answers > 0 else 1,
-        can_grow=any(is_hosted)
-        or any(payload.get(name) is not None for name in _FETCHED_BY_THE_PROVIDER)
-        or any(_links_a_file(payload.get(name)) for name in _PROMPT_FIELDS),
-        tier=tier[:20] if isinstance(tier, str) and tier.isascii() and tier not in ("auto", "default") else None,
-        thinking=_thinking_in(payload),
-    )
+    return Measured(endpoint, payload).prompt
+
+
+def answer_cap(payload: dict[str, Any]) -> int:
+    """The most tokens that the payload allows its answer, or 0 if it does not say."""
+    caps = (payload.get(name) for name in ("max_completion_tokens", "max_output_tokens", "max_tokens"))
+    return next((min(cap, 10**9) for cap in caps if type(cap) is int and cap > 0), 0)
 
 
 def tokens_at_most(endpoint: str, payload: dict[str, Any], documents: Iterable[str] = (), pages: int = 0) -> int:
@@ -114,23 +168,6 @@ def _thinking_in(payload: dict[str, Any]) -> int | str | None:
         if isinstance(asked, str) and asked.isascii():
             return asked[:10]
     return None
-
-
-def _tokens_in(value: Any, pictures: list[object]) -> int:
-    """Pictures are added to the list, and count for nothing here."""
-    if isinstance(value, str):
-        return count_tokens(value)
-    if isinstance(value, list):
-        return sum(_tokens_in(each, pictures) for each in value)
-    if not isinstance(value, dict):
-        return int(value is not None)
-    if value.get("type") in _PICTURES:
-        pictures.extend([] if value.get("file_id") else [value])
-        return 0
-    if value.get("type") == "base64":
-        return 0
-    parts = (part for name, part in value.items() if name not in _NOT_SENT_AS_TEXT)
-    return sum(_tokens_in(part, pictures) for part in parts) + _TOKENS_PER_MESSAGE * ("role" in value)
 
 
 def _links_a_file(value: Any) -> bool:

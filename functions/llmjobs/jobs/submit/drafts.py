@@ -19,8 +19,7 @@ from llmjobs.protocols import can_stand_in, format_of
 from llmjobs.protocols.format import Format
 from llmjobs.protocols.interface import Untranslatable
 from llmjobs.protocols.openai.background import asks_for_background
-from llmjobs.protocols.prompts import measure_prompt
-from llmjobs.protocols.tokens import estimate_tokens
+from llmjobs.protocols.prompts import Measured
 from llmjobs.providers.registry import Providers
 from llmjobs.service import Service
 from llmjobs.shapes import Input, ModelName, validate
@@ -94,8 +93,8 @@ def draft_job(
         # A background call's text comes only at its end.
         prefers_background=not stream and (in_background or priority == "economy" or asks_for_background(payload)),
     )
-    content, tokens, now = jsontext.dump(payload), estimate_tokens(payload), service.clock.now()
-    prompt = measure_prompt(request.endpoint, payload)
+    content, measured, now = jsontext.dump(payload), Measured(request.endpoint, payload), service.clock.now()
+    prompt = measured.prompt
     job = Job(
         id=job_id,
         tenant=tenant.id,
@@ -129,8 +128,8 @@ def draft_job(
             request_bytes=len(content),
             expected_answer_bytes=shape.expected_answer_bytes(payload),
             inputs=shape.inputs(payload),
-            tokens=tokens.likely,
-            least_tokens=tokens.least,
+            tokens=measured.charged_tokens,
+            least_tokens=measured.least_tokens,
             has_documents=bool(attached.paths),
             prompt_tokens=prompt.tokens,
             pictures=prompt.pictures,

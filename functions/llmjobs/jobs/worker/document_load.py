@@ -18,11 +18,10 @@ from llmjobs.jobs.state.store import apply
 from llmjobs.jsontext import load_request
 from llmjobs.outcome import CannotCall
 from llmjobs.pacing.admission import Wait, patience
-from llmjobs.protocols.prompts import TOKENS_PER_PICTURE, measure_prompt
-from llmjobs.protocols.tokens import estimate_tokens
+from llmjobs.protocols.endpoints import EMBEDDINGS
+from llmjobs.protocols.prompts import TOKENS_PER_PICTURE, Measured
 from llmjobs.providers.registry import Providers
 from llmjobs.service import Service
-from llmjobs.tokens import count_tokens
 
 _MOST_NOTES = 10
 _READING = "reading_documents"
@@ -76,8 +75,11 @@ def read_again(job: Job, *, owner: str, now: float) -> Job:
 
 
 def _measure(service: Service, job: Job, payload: dict[str, Any], mode: Mode) -> _Load:
-    own, prompt = estimate_tokens(payload), measure_prompt(job.spec.endpoint, payload)
-    load = _Load(tokens=own.likely, least_tokens=own.least, prompt_tokens=prompt.tokens, pictures=prompt.pictures)
+    own = Measured(job.spec.endpoint, payload)
+    prompt = own.prompt
+    load = _Load(
+        tokens=own.charged_tokens, least_tokens=own.least_tokens, prompt_tokens=prompt.tokens, pictures=prompt.pictures
+    )
     for document, reading in readings(service, job, payload, mode, service.clock.now() + _WAIT_SECONDS):
         load.notes += document.notes(reading)
         if reading.text is None:
@@ -86,12 +88,13 @@ def _measure(service: Service, job: Job, payload: dict[str, Any], mode: Mode) ->
             load.tokens += reading.pages * TOKENS_PER_PICTURE
             load.pictures += reading.pages
         else:
-            load.prompt_tokens += count_tokens(reading.text)
-            tokens = estimate_tokens({"text": reading.text})
+            text = Measured(EMBEDDINGS, {"input": reading.text})
+            least = text.least_tokens
+            load.prompt_tokens += text.prompt.tokens
             load.size += len(reading.text.encode())
-            load.tokens += tokens.likely
-            load.least_tokens += tokens.least
-            load.text_tokens[mode] = load.text_tokens.get(mode, 0) + tokens.least
+            load.tokens += text.charged_tokens
+            load.least_tokens += least
+            load.text_tokens[mode] = load.text_tokens.get(mode, 0) + least
     return load
 
 
