@@ -189,6 +189,7 @@ class Jobs(Section):
 
 class Batches(Section):
     window: Annotated[Count, Field(le=LARGEST_WINDOW)] | None = None
+    gather_seconds: Annotated[Count, Field(le=300)] = 30
 
 
 def usual_window(slots: int) -> int:

@@ -58,6 +58,8 @@ def demo(
     stop_like_ctrl_c()
     with _scratch_folder() as folder:
         simulator: dict[str, object] | None = {"latency": "0.5-2"} if simulate else None
+        # Nobody else's jobs will join its batch.
+        config = config.model_copy(update={"batches": config.batches.model_copy(update={"gather_seconds": 2})})
         plan = Plan(config, DataDir(Path(folder)), workers=1, simulator=simulator, local_model=local_model)
         with LocalService(plan, say) as service, Client(service.url, service.api_key) as client:
             say(f"The service is running at {service.url}, on an AWS emulator.")

@@ -10,7 +10,7 @@ _MODEL = "gpt-4o-mini"
 
 
 def submit_economy(client: Client, model: str | None) -> list[str]:
-    """They gather for half a minute, so the demo sends them first and looks at them last."""
+    """They wait for a provider batch, so the demo sends them first and looks at them last."""
     prompts = (f"{text}\n{QUESTION}" for text in contracts().values())
     return [client.jobs.submit(model=model or _MODEL, prompt=prompt, priority="economy").id for prompt in prompts]
 

@@ -6,7 +6,7 @@ from llmjobs import limits
 from llmjobs.aws.indexes import parked_keys
 from llmjobs.aws.records import Key
 from llmjobs.ids import new_id
-from llmjobs.jobs.waiting.pools import GATHER_SECONDS, Pool
+from llmjobs.jobs.waiting.pools import Pool
 from llmjobs.jobs.worker.byte_budget import ByteBudget
 from llmjobs.provider_batches.closing import close
 from llmjobs.provider_batches.collecting import LAG_SECONDS, collect, send_back_the_hurried, waits_for_money
@@ -58,15 +58,16 @@ def _traced(service: Service, batch: ProviderBatch) -> ProviderBatch:
 def step_pool(service: Service, pool: Pool) -> None:
     """Starts a provider batch for the jobs that have gathered. One collects at a time, so none competes for a job."""
     now = service.clock.now()
+    gathered_at = now + service.config.batches.gather_seconds
     last = service.table.get(ProviderBatch, Key(pool.latest, ProviderBatch.kind)) if pool.latest else None
     started: list[ProviderBatch] = []
     if last and last.stage is Stage.COLLECTING:
         pool = pool.then(now + 2)
     elif not (first := parked_keys(service.table, pool.cause.id, 1)):
-        pool = pool.then(now + GATHER_SECONDS).but(is_gathering=not pool.is_deserted(now))
+        pool = pool.then(gathered_at).but(is_gathering=not pool.is_deserted(now))
     elif (lacks_money := waits_for_money(service, pool, first[0])) or now < pool.not_before or gives_way(service, pool):
         pool = pool.but(lacked_money=lacks_money)
-        until = pool.not_before if now < pool.not_before else now + GATHER_SECONDS
+        until = pool.not_before if now < pool.not_before else gathered_at
         pool = pool.then(now if send_back_the_hurried(service, pool) else min(until, now + _LONGEST_REST))
     elif pool.lacked_money:
         # The answers that gave the money back tell what to reserve next, once the index shows them.
@@ -74,5 +75,5 @@ def step_pool(service: Service, pool: Pool) -> None:
     else:
         where = pool.model_dump(include={"tenant", "provider", "model", "endpoint", "cap"})
         started = [ProviderBatch(**where, id=new_id("pb", now), created_at=now, next_at=now, room=pool.most_lines)]
-        pool = pool.but(latest=started[0].id).then(now + GATHER_SECONDS)
+        pool = pool.but(latest=started[0].id).then(gathered_at)
     send_steps(service, [service.table.commit(pool, *started), *started])

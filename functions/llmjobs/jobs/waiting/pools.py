@@ -16,7 +16,6 @@ from llmjobs.service import Service
 from llmjobs.stepper import Scheduled, advance
 
 POOLING = "provider_batch_pool"
-GATHER_SECONDS = 30
 # Small batches end sooner, and fit more accounts' queues.
 MOST_LINES = 10_000
 # A process that has opened a pool parks jobs there for this long without looking again. The pool stays open for longer.
@@ -122,7 +121,7 @@ def open_pool(service: Service, job: Job, target: Target, *, apart: bool = False
     def joined(pool: Pool) -> Pool:
         if pool.is_gathering:
             return pool.but(joined_at=now) if now > pool.joined_at + _TRUST_SECONDS else pool
-        return pool.but(joined_at=now, is_gathering=True).then(now + GATHER_SECONDS)
+        return pool.but(joined_at=now, is_gathering=True).then(now + service.config.batches.gather_seconds)
 
     def open_it() -> Pool:
         keep_cause(service, blank.cause)

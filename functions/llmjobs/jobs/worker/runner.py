@@ -19,7 +19,6 @@ from llmjobs.jobs.state.ways import PROVIDER_BATCH
 from llmjobs.jobs.waiting import spending
 from llmjobs.jobs.waiting.outages import watching
 from llmjobs.jobs.waiting.parking import hold_back
-from llmjobs.jobs.waiting.pools import GATHER_SECONDS
 from llmjobs.jobs.waiting.waking import pass_room_on
 from llmjobs.jobs.worker.attempt import run_attempt, too_many_tokens
 from llmjobs.jobs.worker.byte_budget import ByteBudget, request_weight
@@ -129,7 +128,7 @@ def _try_to_call(service: Service, job: Job, request: Body | None, ticket: Ticke
     way, chosen, note = choose(service, job, request, call, free)
     if way == PROVIDER_BATCH:
         # Joining reserves nothing, so no refused write would tell this worker that the pool has no money for the job.
-        spending.refresh(service, tenant, job, chosen[0], older_than=GATHER_SECONDS / 6)
+        spending.refresh(service, tenant, job, chosen[0], older_than=service.config.batches.gather_seconds / 6)
         if not hold_back(service, tenant, job, chosen[0]):
             join_pool(service, job, chosen[0])
         return None
