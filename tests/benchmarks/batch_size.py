@@ -11,9 +11,12 @@ import os
 import sys
 import time
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
 from tests.benchmarks.processes import cpu_seconds, peak_megabytes
+from tests.benchmarks.report import at_least, show
+from tests.e2e.deployed.release import unpack_release
 from tests.support.dev_server import DevServer
 
 # The memory that each has on AWS. One local process holds the sweeper and the webhook function.
@@ -79,6 +82,30 @@ def measure(count, line_bytes):
         is_exact = custom_ids == [f"line-{number}" for number in range(count)] and not batch.error_file_id
         print(f"  each custom_id exactly once, in order: {'yes' if is_exact else 'NO'}; {calls:,} calls")
         return is_exact and calls == count
+
+
+def batch_speed(_):
+    """A live batch of 2,000 lines that are answered at once, beside 0.2.0's. The median of three rounds."""
+    with TemporaryDirectory() as folder:
+        versions = {"0.2.0": unpack_release(Path(folder), "db087c8"), "this checkout": {}}
+        rounds = [{name: _lines_a_second(2000, **its) for name, its in versions.items()} for _ in range(3)]
+    for name in versions:
+        show(f"lines a second, {name}", ", ".join(f"{each[name]:.0f}" for each in rounds))
+    old, new = (median(each[name] for each in rounds) for name in versions)
+    at_least("over 0.2.0's", new / old, 1.3)
+
+
+def _lines_a_second(count, **variables):
+    with TemporaryDirectory() as folder, DevServer(folder, "--simulate", **variables) as dev:
+        write_input(source := Path(folder, "input.jsonl"), count, 500)
+        file = dev.client.files.upload(source, purpose="batch")
+        started, batch = time.monotonic(), dev.client.batches.create(file.id)
+        while not batch.output_file_id:
+            assert time.monotonic() - started < 600, batch
+            time.sleep(0.2)
+            batch = dev.client.batches.get(batch.id)
+        assert batch.request_counts.completed == count
+        return count / (time.monotonic() - started)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
-"""The api function's cold start from the real bundle, beside that of a bare boto3 handler."""
+"""The cold starts of the api and the worker from the real bundle, beside that of a bare boto3 handler."""
 
 import json
 import os
 import platform
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -45,10 +47,22 @@ reply = importlib.import_module(sys.argv[1]).handler(json.loads(sys.argv[2]), co
 assert reply["statusCode"] == 202, reply
 print(time.perf_counter() - started)
 """
+_WORKER = "import time, llmjobs.handlers.worker; print(time.time())"
 
 
 def cold_start(_):
     """From the first import to the reply to a first submit, in the real bundle. The median of 15 starts."""
+    ours, bare, with_powertools, worker = start_seconds()
+    times = "; ".join(f"{each * 1000:.0f} ms" for each in (ours, bare, with_powertools))
+    show("llmjobs; a bare boto3 handler; that with Powertools", times)
+    show("over the bare handler", f"{ours / bare:.2f}")
+    at_most("over the one with Powertools", ours / with_powertools, 1.6)
+    show("a worker, from the start of Python until it can work", f"{worker * 1000:.0f} ms")
+
+
+@cache
+def start_seconds():
+    """Of the api, of the two handlers that it is compared with, and of the worker."""
     target = Platform(LAMBDA.python, platform.machine())
     if not (python := find_interpreter(target)):
         sys.exit(f"The cold start is measured on Python {target.python}, which is not installed.")
@@ -62,13 +76,14 @@ def cold_start(_):
         (folder / "task" / "with_powertools.py").write_text(_WITH_POWERTOOLS)
         variables = start_emulator(cleanup, folder, config) | {"PYTHONPATH": os.fspath(folder / "task")}
 
-        def start(module):
-            command = [python, "-S", "-P", "-B", "-c", _RUNTIME, module, event]
+        def printed(*program):
+            command = [python, "-S", "-P", "-B", "-c", *program]
             ended = subprocess.run(command, env=variables, stdout=subprocess.PIPE, check=True, timeout=60)
             return float(ended.stdout.splitlines()[-1])
 
-        rounds = [[*map(start, ("llmjobs.handlers.api", "bare", "with_powertools"))] for _ in range(_ROUNDS)]
-    ours, bare, with_powertools = times = [*map(median, zip(*rounds, strict=True))]
-    show("llmjobs; a bare boto3 handler; that with Powertools", "; ".join(f"{each * 1000:.0f} ms" for each in times))
-    show("over the bare handler", f"{ours / bare:.2f}")
-    at_most("over the one with Powertools", ours / with_powertools, 1.6)
+        def one_round():
+            submits = [printed(_RUNTIME, each, event) for each in ("llmjobs.handlers.api", "bare", "with_powertools")]
+            started = time.time()
+            return [*submits, printed(_WORKER) - started]
+
+        return [*map(median, zip(*(one_round() for _ in range(_ROUNDS)), strict=True))]

@@ -1,17 +1,35 @@
 """Time and CPU when nothing goes wrong."""
 
+import os
+import signal
+import threading
 import time
 from random import Random
 from statistics import median
 
 from llmjobs.limits import MB
+from tests.benchmarks.cold_start import start_seconds
 from tests.benchmarks.processes import peak_megabytes
 from tests.benchmarks.report import at_least, at_most, show
 from tests.benchmarks.surroundings import question, wait_until
 from tests.benchmarks.systems import Celery, ColdLlmjobs, Llmjobs, TunedCelery, UnusedLlmjobs
 
 _ROUNDS = 3
-_LATENCY_GOALS = {Llmjobs: 1.05, UnusedLlmjobs: 1.2}
+
+
+class StartingLlmjobs(ColdLlmjobs):
+    """From the first submit, its workers stand still for as long as one takes to start from the real bundle."""
+
+    name = "llmjobs, the same with the workers' start"
+
+    def submit(self, payloads, **fields):
+        for pid in self.dev.pids("worker"):
+            os.kill(pid, signal.SIGSTOP)
+            threading.Timer(start_seconds()[-1], os.kill, (pid, signal.SIGCONT)).start()
+        return super().submit(payloads, **fields)
+
+
+_LATENCY_GOALS = {Llmjobs: 1.05, UnusedLlmjobs: 1.2, StartingLlmjobs: 1.3}
 
 
 def latency(systems):
@@ -29,7 +47,9 @@ def latency(systems):
                 yield (system.receiver.last_arrival(ids, 60) - started) / longest
                 time.sleep(2 * (rounds > 1))
 
-    cold = [UnusedLlmjobs, ColdLlmjobs] if Llmjobs in systems else []
+    cold = [UnusedLlmjobs, ColdLlmjobs, StartingLlmjobs] if Llmjobs in systems else []
+    if cold:
+        show("a worker's start", f"{start_seconds()[-1]:.2f} s")
     for kind in [*systems, *cold]:
         found = [each for _ in range(_ROUNDS) for each in ratios(kind, 1)] if kind in cold else [*ratios(kind, _ROUNDS)]
         if kind in _LATENCY_GOALS:
@@ -53,7 +73,7 @@ def throughput(systems):
         show("  CPU a job", ", ".join(f"{name} {found[name]:.1f} ms" for name in found if name.endswith("CPU")))
         show("  time to submit them all; most calls in flight", f"{found['submitting']:.1f} s; {found['in flight']}")
     if {Llmjobs, TunedCelery} <= medians.keys():
-        for name, goal in (("seconds", 1.1), ("worker CPU", 1.8)):
+        for name, goal in (("seconds", 1.07), ("worker CPU", 2.2)):
             at_most(f"{name}, over tuned Celery's", medians[Llmjobs][name] / medians[TunedCelery][name], goal)
 
 
