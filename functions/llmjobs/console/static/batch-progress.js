@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { number } from "./format.js";
-import { meter } from "./parts.js";
+import { badge, meter } from "./parts.js";
 import { waitingFor } from "./reasons.js";
 
 export function progress(batch) {
@@ -23,4 +23,9 @@ export function progress(batch) {
     meter(done, total, ["good", completed], ["bad", failed], ["neutral", cancelled]),
     h("span.muted", text.filter(Boolean).join(" · ")),
   );
+}
+
+/** The API calls a batch completed once every line has ended, even if its cap ended them. */
+export function statusBadge({ status, stopped_by_cap: isCapped }) {
+  return status === "completed" && isCapped ? badge("held", "Stopped by its cap") : badge(status);
 }

@@ -4,7 +4,9 @@ import { post, withoutBlanks } from "./api.js";
 import { h } from "./dom.js";
 import { action, ask, openDialog } from "./feedback.js";
 import { counted, number } from "./format.js";
-import { facts, notice } from "./parts.js";
+import { facts, idLink, notice } from "./parts.js";
+
+const PARENTS_SHOWN = 10;
 
 /** `plan` has a `verb` that names the route, its `past`, a `noun`, a `filter`, its `scope` in words and a `note`. */
 export function bulkAction(label, plan) {
@@ -17,6 +19,8 @@ async function run({ verb, past, noun, filter, scope, note, danger }) {
   const pending = [];
   const skipped = [];
   const passedOver = [];
+  // By batch, workflow or run, how many of the selected jobs only it can act on.
+  const leftTo = new Map();
   let total = 0;
   let done = 0;
 
@@ -30,7 +34,8 @@ async function run({ verb, past, noun, filter, scope, note, danger }) {
     return !slice.has_more;
   }
 
-  function count({ ids, skipped: leftOut }) {
+  function count({ ids, skipped: leftOut, left_to_parents: parents }) {
+    for (const [id, jobs] of Object.entries(parents)) leftTo.set(id, (leftTo.get(id) ?? 0) + jobs);
     passedOver.push(...leftOut);
     if (ids.length) pending.push(ids);
     total += ids.length;
@@ -59,8 +64,9 @@ async function run({ verb, past, noun, filter, scope, note, danger }) {
   accept.disabled = true;
   try {
     await walk({ dry_run: true }, count);
-    status.textContent = total ? `This will ${verb.toLowerCase()} ${counted(total, noun)}.` : `No ${noun} matches.`;
-    status.after(...reasons(passedOver, noun));
+    const none = leftTo.size || passedOver.length ? `None can be ${past.toLowerCase()} here.` : `No ${noun} matches.`;
+    status.textContent = total ? `This will ${verb.toLowerCase()} ${counted(total, noun)}.` : none;
+    status.after(...reasons(passedOver, noun), ...(leftTo.size ? [parentsNotice(leftTo, dialog)] : []));
     if (total) accept.textContent = `${verb} ${counted(total, noun)}`;
     accept.disabled = !total;
   } catch (error) {
@@ -76,6 +82,14 @@ async function run({ verb, past, noun, filter, scope, note, danger }) {
   const report = [reasons(skipped, noun), others > 0 && h("p", `${rest} ${counted(others, noun)}.`)];
   await ask({ title: summary, body: report, dismiss: "Done" });
   return summary;
+}
+
+function parentsNotice(leftTo, dialog) {
+  const onclick = (event) => event.target.matches("a") && dialog.close();
+  const line = ([id, jobs]) => h("p", { onclick }, idLink(id), `: ${counted(jobs, "job")}`);
+  const rest = leftTo.size > PARENTS_SHOWN && h("p", `And ${number(leftTo.size - PARENTS_SHOWN)} more.`);
+  const title = h("strong", "These are retried from the page of their batch, workflow or run");
+  return notice("info", title, [...leftTo].slice(0, PARENTS_SHOWN).map(line), rest);
 }
 
 function reasons(skipped, noun) {

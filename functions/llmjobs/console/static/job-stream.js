@@ -1,6 +1,10 @@
 // The text so far of an answer that is being streamed.
 
 import { get } from "./api.js";
+import { h } from "./dom.js";
+import { number } from "./format.js";
+
+const SHOWN_CHARS = 20_000;
 
 let kept = {};
 
@@ -18,4 +22,14 @@ export async function textSoFar(job) {
   }
   kept = { attempt, after, text };
   return text;
+}
+
+/** The end of the text, where the new words are. The box stays at its end unless the reader has scrolled up. */
+export function growingBox(text) {
+  // In steps, so that the text does not shift under its reader at each redraw.
+  const cut = Math.max(0, Math.floor(text.length / SHOWN_CHARS) - 1) * SHOWN_CHARS;
+  return [
+    cut > 0 && h("p.muted", `The first ${number(cut)} characters are shown when the job ends.`),
+    h("pre.prose.growing", { tabindex: 0, dir: "auto" }, text.slice(cut).toWellFormed()),
+  ];
 }

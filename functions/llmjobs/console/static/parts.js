@@ -39,6 +39,12 @@ export function card(title, content, aside) {
   return h("section.card", { "aria-label": title }, h("header", h("h2", title), aside), content);
 }
 
+/** Marks what the address asks for, so that it is scrolled into view. */
+export function sought(element) {
+  element.classList.add("sought");
+  return element;
+}
+
 export function empty(iconName, title, ...about) {
   return h("div.empty", icon(iconName), h("h3", title), about.length > 0 && h("p", about));
 }

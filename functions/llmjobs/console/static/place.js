@@ -9,10 +9,23 @@ const SECTION_BY_PREFIX = new Map(
     wf: "workflows",
     run: "runs",
     sched: "schedules",
+    pb: "provider-batches",
     erasure: "erasures",
     resp: "jobs",
   }),
 );
+
+// Where the things are that have a name, and those that have no page of their own.
+const PATH_BY_KIND = {
+  provider: (name) => `providers/${name}`,
+  route: () => "routes",
+  provider_key: () => "provider-keys",
+  tenant: () => "tenants",
+  key: () => "keys",
+  endpoint: () => "endpoints",
+  webhook_endpoint: () => "endpoints",
+  dead_letter: () => "dead-letters",
+};
 
 // The address of each list as it was last seen. Every entry of the browser's history has a copy, which outlasts a reload.
 let lists = {};
@@ -44,6 +57,13 @@ export function linkTo(path, params = {}) {
   return `#/${path}${query && `?${query}`}`;
 }
 
+/** A link to where a thing is shown, if it is anywhere. The chosen tenant gives way to the thing's own. */
+export function linkToThing(kind, id, tenant) {
+  const list = PATH_BY_KIND[kind]?.(id);
+  if (list) return linkTo(list, { tenant });
+  return pathOf(id) && linkTo(pathOf(id), { tenant: here().params.tenant && tenant });
+}
+
 /** A link to this screen with some filters changed, from its first page. */
 export function linkWith(changes) {
   return linkTo(here().path, { ...here().params, after: null, ...changes });
@@ -57,6 +77,12 @@ export function linkBack(section) {
 
 export function go(link) {
   location.hash = link;
+}
+
+/** Writes what the address left unsaid into it, without leaving the view. */
+export function amend(changes) {
+  history.replaceState(history.state, "", linkTo(here().path, { ...here().params, ...changes }));
+  rememberList();
 }
 
 export function refresh() {

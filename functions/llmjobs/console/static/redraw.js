@@ -20,9 +20,11 @@ export function replace(main, content) {
   const rank = main.contains(focused) ? alike().indexOf(focused) : -1;
   const opened = all("details[open] > summary").map(identity);
   const scrolls = all("pre").map((box) => box.scrollTop);
+  const isFollowed = all(".growing").every((box) => box.scrollHeight - box.clientHeight - box.scrollTop < 4);
   show(main, content);
   for (const summary of all("summary")) summary.parentNode.open ||= opened.includes(identity(summary));
   all("pre").forEach((box, index) => (box.scrollTop = scrolls[index] ?? 0));
+  if (isFollowed) for (const box of all(".growing")) box.scrollTop = box.scrollHeight;
   if (rank < 0) return;
   // Never the same button of another row, where a second Enter would act on something else.
   const neighbour = rowOf(focused) && all(FOCUSABLE).find((each) => rowOf(each) === rowOf(focused));

@@ -1,14 +1,15 @@
 // One batch: its progress, its results, and its files.
 
 import { get, post } from "./api.js";
-import { progress } from "./batch-progress.js";
-import { failuresCard, resultsCard } from "./batch-results.js";
+import { progress, statusBadge } from "./batch-progress.js";
+import { failuresCard, resultsCard, unstartedCard } from "./batch-results.js";
 import { deliveriesOf, isOpen, receivers } from "./deliveries.js";
 import { h } from "./dom.js";
 import { deleteButton } from "./erasing.js";
 import { action, ask, field } from "./feedback.js";
 import { counted, moment, number, shortId, words } from "./format.js";
-import { badge, card, copyable, facts, heading, jsonBox, stacked, tagList } from "./parts.js";
+import { workNotices } from "./notices.js";
+import { backLink, card, copyable, facts, heading, jsonBox, stacked, tagList } from "./parts.js";
 import { go, linkTo } from "./place.js";
 import { capChange, spendMeter, usageFacts } from "./spending.js";
 import { table } from "./table.js";
@@ -16,29 +17,32 @@ import { table } from "./table.js";
 const ERASED = "It stops, and its jobs, results and events are erased. The file that it was made from stays.";
 
 export async function render({ id, params: { after }, refreshIn }) {
-  const [batch, failures, results, deliveries] = await Promise.all([
+  const [batch, failures, unstarted, results, deliveries] = await Promise.all([
     get(`v1/batches/${id}`),
     failuresCard(id),
+    unstartedCard(id),
     resultsCard(id, after),
     deliveriesOf(id),
   ]);
   const endedAt = batch.completed_at ?? batch.failed_at ?? batch.expired_at ?? batch.cancelled_at;
   refreshIn(endedAt ? deliveries.data.some(isOpen) && 10 : 5);
   const ways = h("div.actions", h("a", { href: linkTo("jobs", { batch: id }) }, "See its jobs"), findButton(id));
+  const lines = [card("Progress", progress({ ...batch, waiting_for: null }), ways), failures, unstarted, results];
   const cap = batch.max_cost_usd !== null && spendMeter(batch.usage, batch.reserved_usd, batch.max_cost_usd);
   return [
-    h("a.back", { href: linkTo("batches") }, "← Batches"),
+    backLink("batches", "Batches"),
     heading(
-      ["Batch", badge(batch.status)],
+      ["Batch", statusBadge(batch)],
       copyable(id, "batch's id"),
       endedAt ? retryButton(batch) : cancelButton(batch),
       deleteButton("batches", id, { noun: "batch", consequence: ERASED }),
     ),
+    workNotices(batch, "batch"),
     h(
       "div.split",
       h(
         "div",
-        batch.errors ? faultsCard(batch.errors.data) : [card("Progress", progress(batch), ways), failures, results],
+        batch.errors ? faultsCard(batch.errors.data) : lines,
         deliveries.data.length > 0 && card("Webhooks", receivers(deliveries)),
       ),
       h(

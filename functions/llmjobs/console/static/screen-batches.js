@@ -1,9 +1,9 @@
 import { get } from "./api.js";
-import { progress } from "./batch-progress.js";
+import { progress, statusBadge } from "./batch-progress.js";
 import { h } from "./dom.js";
 import { chips } from "./filters.js";
 import { cost, words } from "./format.js";
-import { badge, chosen, empty, heading, idLink, menu, siblings, stacked, when } from "./parts.js";
+import { chosen, empty, heading, idLink, menu, siblings, stacked, when } from "./parts.js";
 import { PAGE_ROWS, pagedTable, tenantColumn } from "./table.js";
 
 const NAMES = ["validating", "in_progress", "finalizing", "completed", "failed", "expired", "cancelling", "cancelled"];
@@ -14,7 +14,7 @@ export async function render({ params: { tenant, reference, after } }) {
   const page = await get("v1/batches", { tenant, status, reference, after, limit: PAGE_ROWS });
   const columns = [
     ["Batch", (batch) => stacked(idLink(batch.id), [batch.model, batch.reference].filter(Boolean).join(" · "))],
-    ["Status", (batch) => stacked(badge(batch.status), batch.priority !== "normal" && words(batch.priority))],
+    ["Status", (batch) => stacked(statusBadge(batch), batch.priority !== "normal" && words(batch.priority))],
     tenantColumn(),
     ["Progress", progress, "wide"],
     ["Cost", (batch) => cost(batch.usage ?? {}), "number"],

@@ -10,8 +10,7 @@ import { answerCard, requestCard } from "./job-bodies.js";
 import { attemptsCard, webhookCards } from "./job-history.js";
 import { textSoFar } from "./job-stream.js";
 import { timelineCard } from "./job-timeline.js";
-import { badge, card, copyable, facts, heading, idLink, jsonBox, notice, tagList } from "./parts.js";
-import { linkTo } from "./place.js";
+import { backLink, badge, card, copyable, facts, heading, idLink, jsonBox, notice, tagList } from "./parts.js";
 import { explain, waitingFor } from "./reasons.js";
 import { usageFacts } from "./spending.js";
 
@@ -33,7 +32,7 @@ export async function render({ id, refreshIn }) {
   else if (mayCostMore(job)) refreshIn(now() - job.ended_at < 120 ? 2 : 30);
   const webhooks = webhookCards(job, deliveries, tries.data);
   return [
-    h("a.back", { href: linkTo("jobs") }, "← Jobs"),
+    backLink("jobs", "Jobs"),
     heading(
       ["Job", badge(job.status), job.reused && badge("reused")],
       copyable(job.id, "job's id"),

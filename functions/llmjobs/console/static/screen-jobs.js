@@ -1,15 +1,15 @@
 // Jobs by filter, with why each failed and the way to run them again.
 
 import { get, session } from "./api.js";
+import { unstartedCard } from "./batch-results.js";
 import { bulkAction } from "./bulk.js";
 import { h } from "./dom.js";
 import { chips, DATES, filterButton, timeFilter } from "./filters.js";
-import { cost, excerpt, milliseconds, words } from "./format.js";
-import { cancelButton, isUnfinished, parentOf, retryButton } from "./job-actions.js";
-import { badge, chosen, empty, heading, idLink, notice, stacked, tabs, when } from "./parts.js";
-import { linkTo, linkWith, pathOf } from "./place.js";
-import { waitingFor } from "./reasons.js";
-import { PAGE_ROWS, pagedTable, tenantColumn } from "./table.js";
+import { isUnfinished } from "./job-actions.js";
+import { jobColumns } from "./job-rows.js";
+import { chosen, empty, heading, idLink, notice, tabs } from "./parts.js";
+import { explain } from "./reasons.js";
+import { PAGE_ROWS, pagedTable } from "./table.js";
 
 const STATUSES = {
   "": "All",
@@ -20,42 +20,53 @@ const STATUSES = {
   cancelled: "Cancelled",
 };
 const TYPED = { model: "Model", code: "Error", reference: "Reference", custom_id: "Custom id" };
-const NAMED = { ...TYPED, batch: "Batch", workflow: "Workflow", step: "Step" };
+const NAMED = { ...TYPED, batch: "Batch", workflow: "Workflow", run: "Run", step: "Step", waiting: "Cause" };
 const STOPPED_SHORT = "The search stopped after 3,000 jobs. Older ones may match too: the next page reads on.";
 
 export async function render({ params, refreshIn }) {
-  const { tenant, batch, workflow, step, code, model, reference, custom_id, after } = params;
+  const { tenant, batch, workflow, run, step, code, waiting, model, reference, custom_id, after } = params;
   const status = code ? "failed" : chosen("status", STATUSES);
   const time = timeFilter("Submitted");
   const named = {
     error_code: code,
     batch_id: batch,
     workflow_id: workflow,
-    step: workflow && step,
+    run_id: run,
+    step: (workflow || run) && step,
+    waiting_for: waiting,
     model,
     reference,
     custom_id,
   };
   const filter = { status, tenant, ...named, ...time.range };
-  const page = await find(filter, after);
+  const isUnsuccessful = status === "failed" || status === "cancelled";
+  const [page, unstarted] = await Promise.all([
+    find(filter, after),
+    batch && (!status || isUnsuccessful) && !after && unstartedCard(batch, { status, code, customId: custom_id }),
+  ]);
   // A search may have had to read many jobs.
-  const isSearch = model || code || custom_id;
+  const isSearch = model || code || custom_id || waiting;
   if (page.data.some(isUnfinished)) refreshIn(isSearch ? 60 : 10);
   else if (!isSearch) refreshIn(30);
+  const shown = { ...params, waiting: waiting && explain(waiting).text };
   const scope = {
     Status: status ? STATUSES[status] : "Queued or in progress",
     Tenant: session.scopeInWords(tenant),
     Submitted: time.inWords,
-    ...Object.fromEntries(Object.entries(NAMED).map(([name, label]) => [label, params[name]])),
+    ...Object.fromEntries(Object.entries(NAMED).map(([name, label]) => [label, shown[name]])),
   };
   const isWorthIt = page.data.length > 0 && (status || page.data.some(isUnfinished));
+  const isFiltered = status || time.isSet || Object.values(named).some(Boolean);
+  const list = pagedTable(jobColumns(), page, nothing(isFiltered, isUnsuccessful));
   const typed = filterButton("Filter", { ...TYPED, ...DATES }, "Text must match exactly. Both days are included.");
   return [
     heading("Jobs", "Newest first.", isWorthIt && bulkButton(filter, scope)),
-    h("div.filters", tabs("Status", "status", STATUSES, status, { code: null }), h("div.actions", time.menu, typed)),
-    h("div.filters", chips({ ...NAMED, ...DATES })),
+    h("div.filters", tabs("Status", "status", STATUSES, status, { code: null, waiting: null }), h("div.actions", time.menu, typed)),
+    h("div.filters", chips({ ...NAMED, ...DATES }, shown)),
     page.has_more && page.data.length < PAGE_ROWS && notice("info", STOPPED_SHORT),
-    pagedTable(columns(), page, nothing(status || time.isSet || Object.values(named).some(Boolean))),
+    isUnsuccessful && parentNotice(filter),
+    (page.data.length > 0 || page.has_more || !unstarted) && list,
+    unstarted,
   ];
 }
 
@@ -66,12 +77,17 @@ async function find(filter, after) {
   return page.data.length ? { ...page, has_more: false } : find(filter, page.last_id);
 }
 
+function parentNotice({ batch_id: batch, workflow_id: workflow, run_id: run }) {
+  const parent = batch ?? workflow ?? run;
+  const text = ". That page has all that did not complete, even what never became a job.";
+  return parent && notice("info", "These are retried with ", idLink(parent), text);
+}
+
 function bulkButton(filter, scope) {
   const plan = { noun: "job", filter, scope };
   if (["failed", "cancelled"].includes(filter.status)) {
-    const note =
-      "Each runs again under the same id, and is billed. Those of a batch or a workflow are retried from its page.";
-    const hasParent = filter.batch_id || filter.workflow_id;
+    const note = "Each runs again under the same id, and is billed.";
+    const hasParent = filter.batch_id || filter.workflow_id || filter.run_id;
     return !hasParent && bulkAction("Retry all…", { ...plan, verb: "Retry", past: "Retried", note });
   }
   const note = "Calls that are running are cut off, and may still be billed.";
@@ -82,43 +98,8 @@ function bulkButton(filter, scope) {
   );
 }
 
-function columns() {
-  return [
-    ["Job", (job) => stacked(idLink(job.id), [job.model, job.reference ?? job.custom_id].filter(Boolean).join(" · "))],
-    ["Status", (job) => stacked(badge(job.status), job.priority !== "normal" && words(job.priority))],
-    tenantColumn(),
-    ["Detail", detail, "wide"],
-    ["Cost", (job) => cost(job.usage), "number"],
-    ["Submitted", (job) => when(job.created_at), "number"],
-    ["Actions", (job) => retryButton(job) || cancelButton(job) || parentLink(job), "buttons"],
-  ];
-}
-
-function parentLink(job) {
-  const noun = job.run_id ? "Run" : job.batch_id ? "Batch" : "Workflow";
-  return parentOf(job) && h("a", { href: linkTo(pathOf(parentOf(job))) }, noun);
-}
-
-function detail({ error, waiting, webhook, attempts, status, reused }) {
-  if (error) {
-    const sameError = h(
-      "a.code",
-      { href: linkWith({ code: error.code }), title: "Show the jobs with this error" },
-      error.code,
-    );
-    return stacked(sameError, excerpt(error.message));
-  }
-  if (waiting) return waitingFor(waiting.reason);
-  if (["retrying", "undelivered"].includes(webhook?.status)) return badge(webhook.status, `Webhook ${webhook.status}`);
-  if (reused) return h("span.muted", "Reused an answer");
-  const last = attempts.at(-1);
-  const way = { background: " in the background", provider_batch: " in a provider batch" }[last?.via] ?? "";
-  if (status === "in_progress") return h("span.muted", `Calling ${last.provider}`);
-  if (status !== "completed" || !last?.ended_at) return null;
-  return h("span.muted", `Answered by ${last.provider}${way && `${way},`} in ${milliseconds(last.duration_ms)}`);
-}
-
-function nothing(isFiltered) {
-  if (isFiltered) return empty("jobs", "No jobs match", "Try fewer filters or a longer period.");
+function nothing(isFiltered, isUnsuccessful) {
+  const elsewhere = isUnsuccessful && " What never started is no job: the page of its batch, workflow or run lists it.";
+  if (isFiltered) return empty("jobs", "No jobs match", "Try fewer filters or a longer period.", elsewhere);
   return empty("jobs", "No jobs yet", "Submit one with ", h("code", 'llmjobs submit -m MODEL "Hello"'), ".");
 }

@@ -2,12 +2,12 @@
 
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import { cost, counted, money, number, relative, words } from "./format.js";
-import { badge, chosen, empty, heading, menu, siblings, stacked, stat, when } from "./parts.js";
+import { cost, money } from "./format.js";
+import { chosen, empty, heading, idLink, menu, siblings, stacked, stat, when } from "./parts.js";
+import { progress, stageBadge } from "./provider-batch-progress.js";
 import { PAGE_ROWS, pagedTable, tenantColumn } from "./table.js";
 
 const STATUSES = { "": "Any status", open: "Open", ended: "Ended" };
-const STAGES = { collecting: "Gathering", polling: "At the provider" };
 
 export async function render({ params: { tenant, after } }) {
   const status = chosen("status", STATUSES);
@@ -16,14 +16,11 @@ export async function render({ params: { tenant, after } }) {
     get("v1/overview", { tenant, window: "week" }),
   ]);
   const columns = [
-    ["Sent to", (batch) => stacked(`${batch.provider} / ${batch.model}`, h("code", batch.provider_batch_id))],
-    ["Stage", ({ stage }) => badge(stage === "ended" ? stage : "running", STAGES[stage] ?? words(stage))],
+    ["Batch", (batch) => stacked(idLink(batch.id), h("code", batch.provider_batch_id))],
+    ["Sent to", (batch) => `${batch.provider} / ${batch.model}`],
+    ["Stage", stageBadge],
     tenantColumn(),
-    [
-      "Lines",
-      (batch) => stacked(`${number(batch.imported)} of ${counted(batch.lines, "result")} in`, fate(batch)),
-      "wide",
-    ],
+    ["Progress", progress, "wide"],
     ["Created", (batch) => when(batch.created_at), "number"],
   ];
   const about = "Economy jobs are gathered into one when their provider has a batch API and their deadline allows.";
@@ -37,13 +34,4 @@ export async function render({ params: { tenant, after } }) {
     ),
     pagedTable(columns, page, empty("batches", status ? "None has this status" : "No provider batches", about)),
   ];
-}
-
-function fate({ refusal, errors, cancelled_at: cancelledAt, ended_at: endedAt, pull_back_at: pullBackAt }) {
-  const said = errors.at(-1);
-  if (refusal) return `The provider refused it: ${said?.message ?? words(refusal).toLowerCase()}`;
-  if (said?.message && !endedAt) return `A request failed ${relative(said.at)}: ${said.message}`;
-  if (cancelledAt) return `Cancelled ${relative(cancelledAt)}`;
-  if (endedAt) return `Ended ${relative(endedAt)}`;
-  return pullBackAt && `What is left runs live ${relative(pullBackAt)}`;
 }

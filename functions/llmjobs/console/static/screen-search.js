@@ -1,48 +1,76 @@
-// What has a given reference or custom_id.
+// What has a given id, reference, name or custom_id, in any tenant that the key may see.
 
-import { get } from "./api.js";
+import { get, session } from "./api.js";
 import { h } from "./dom.js";
-import { badge, card, heading, idLink, when } from "./parts.js";
-import { linkTo } from "./place.js";
-import { table, tenantColumn } from "./table.js";
+import { shortId, words } from "./format.js";
+import { badge, card, heading, notice, stacked, when } from "./parts.js";
+import { linkTo, linkToThing, pathOf } from "./place.js";
+import { table } from "./table.js";
 
 const SHOWN = 10;
-const COLLECTIONS = { jobs: "Jobs", batches: "Batches", workflows: "Workflows" };
+const MATCHES = { short_id: "id", provider_batch_id: "id at the provider" };
+const STOPPED_SHORT = "Only the newest ids were compared with this. Search for the whole id to find an older one.";
 
-export async function render({ params: { tenant, q } }) {
-  if (!q) return heading("Search", "Type an id, a reference or a custom_id into the top bar.");
-  const find = (collection, filter) => get(`v1/${collection}`, { tenant, ...filter, limit: SHOWN });
-  const [lines, ...referenced] = await Promise.all([
-    find("jobs", { custom_id: q }),
-    ...Object.keys(COLLECTIONS).map((collection) => find(collection, { reference: q })),
-  ]);
-  const cards = Object.entries(COLLECTIONS).map(([collection, title], at) => {
-    const { data, has_more: hasMore } = referenced[at];
-    const all = hasMore && h("a", { href: linkTo(collection, { reference: q }) }, "See all");
-    return data.length > 0 && card(`${title} with this reference`, found(data), all);
-  });
+export async function render({ params: { q } }) {
+  if (!q?.trim()) return heading("Search", "Type an id, a reference or a custom_id into the top bar.");
+  const { data: found, more_with_reference: more, stopped_short: isPartial } = await get("v1/search", { q });
+  const [first] = found;
+  if (found.length === 1 && first.by !== "reference" && pathOf(first.id)) {
+    location.replace(linkOf(first));
+    return null;
+  }
+  const lines = await get("v1/jobs", { custom_id: q, limit: SHOWN }).catch(unlessTooLong);
+  const groups = [...Map.groupBy(found, (each) => `${each.object} ${each.by}`).values()];
   return [
-    heading("Search", h("bdi", q)),
-    cards.some(Boolean) ? cards : card("By reference", h("p.muted", "Nothing has exactly this reference.")),
+    heading("Search", [h("bdi", q), session.isAdmin && ", in all tenants"]),
+    isPartial && notice("info", STOPPED_SHORT),
+    groups.length ? groups.map((group) => groupCard(group, more, q)) : nothingCard(),
     linesCard(lines, q),
   ];
 }
 
-function linesCard({ data, has_more: hasMore, last_id: after }, customId) {
-  const further = hasMore && h("a", { href: linkTo("jobs", { custom_id: customId, after }) }, "Search older jobs");
-  const none = hasMore
-    ? "None of the newest 3,000 jobs has it. Older ones have not been searched; a batch's page searches all of its lines."
-    : "No line of a batch has it.";
-  return card("Lines with this custom_id", data.length ? found(data) : h("p.muted", none), further);
+function unlessTooLong(error) {
+  if (error.status !== 400) throw error;
+  return { data: [] };
 }
 
-function found(rows) {
+const linkOf = ({ object: kind, id, tenant }) => linkToThing(kind, id, tenant);
+
+function groupCard(group, more, reference) {
+  const [{ object: kind, by }] = group;
+  const plural = kind + (kind.endsWith("ch") ? "es" : "s");
+  const all = h("a", { href: linkTo(plural, { reference: reference.trim(), tenant: null }) }, "See all");
+  const title = `${words(plural)} with this ${MATCHES[by] ?? by}`;
+  return card(title, results(group), by === "reference" && more.includes(kind) && all);
+}
+
+function nothingCard() {
+  const whose = session.isAdmin ? "Nothing" : `Nothing of ${session.me.tenant}`;
+  const text = `${whose} has exactly this id or reference. What was deleted, or has passed its retention, is not found.`;
+  return card("By id or reference", h("p.muted", text));
+}
+
+function linesCard({ data, has_more: hasMore, last_id: after }, customId) {
+  const older = linkTo("jobs", { custom_id: customId, after, tenant: null });
+  const none = hasMore
+    ? "None of the newest 3,000 jobs has it. Older ones have not been searched; a batch's page searches all of its lines."
+    : "No line that has started has it. A batch's page also finds the lines that never started.";
+  const lines = data.map((job) => ({ ...job, object: "job", label: job.model }));
+  const further = hasMore && h("a", { href: older }, "Search older jobs");
+  return card("Lines with this custom_id", data.length ? results(lines) : h("p.muted", none), further);
+}
+
+function results(rows) {
+  function name(row) {
+    const [href, text] = [linkOf(row), pathOf(row.id) ? shortId(row.id) : row.id];
+    return stacked(href ? h("a.code", { href, title: row.id }, text) : h("code", text), row.label);
+  }
+
   const columns = [
-    ["Id", (row) => idLink(row.id)],
-    ["Status", (row) => badge(row.status)],
-    tenantColumn(),
-    ["Model", (row) => row.model, "wide"],
-    ["Created", (row) => when(row.created_at), "number"],
+    ["Found", name, "wide"],
+    rows.some((row) => row.status) && ["Status", (row) => row.status && badge(row.status)],
+    session.isAdmin && rows[0].tenant && ["Tenant", (row) => row.tenant],
+    rows[0].created_at && ["Created", (row) => when(row.created_at), "number"],
   ];
   return table(columns, rows);
 }

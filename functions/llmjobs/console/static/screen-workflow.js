@@ -8,9 +8,22 @@ import { action, ask } from "./feedback.js";
 import { cost, counted, excerpt, moment, number, words } from "./format.js";
 import { isUnfinished } from "./job-actions.js";
 import { answerBox } from "./job-bodies.js";
-import { badge, card, copyable, facts, heading, idLink, jsonBox, notice, stacked, tagList } from "./parts.js";
+import { workNotices } from "./notices.js";
+import {
+  backLink,
+  badge,
+  card,
+  copyable,
+  facts,
+  heading,
+  idLink,
+  jsonBox,
+  notice,
+  sought,
+  stacked,
+  tagList,
+} from "./parts.js";
 import { linkTo } from "./place.js";
-import { waitingFor } from "./reasons.js";
 import { capChange, spendMeter, usageFacts } from "./spending.js";
 import { PAGE_ROWS, pager, table } from "./table.js";
 import { graph } from "./workflow-graph.js";
@@ -19,27 +32,26 @@ const ERASED = "It stops, and its input, jobs, answers and events are erased.";
 
 export async function render({ id, params, refreshIn }) {
   const [workflow, deliveries] = await Promise.all([get(`v1/workflows/${id}`), deliveriesOf(id)]);
-  const { steps, error, usage, max_cost_usd: cap, waiting_for: reason } = workflow;
+  const { steps, usage, max_cost_usd: cap } = workflow;
   const name = Object.hasOwn(steps, params.step) ? params.step : mostTelling(steps);
   const step = await get(`v1/workflows/${id}/steps/${name}`, { after: params.after, limit: PAGE_ROWS });
   refreshIn(isUnfinished(workflow) ? 5 : deliveries.data.some(isOpen) && 10);
   return [
-    h("a.back", { href: linkTo("workflows") }, "← Workflows"),
+    backLink("workflows", "Workflows"),
     heading(
       ["Workflow", badge(workflow.status)],
       copyable(id, "workflow's id"),
       isUnfinished(workflow) ? cancelButton(workflow) : retryButton(workflow),
       deleteButton("workflows", id, { noun: "workflow", consequence: ERASED }),
     ),
-    error && notice("bad", h("strong", error.code), h("p", error.message)),
-    reason && notice("warn", waitingFor(reason)),
+    workNotices(workflow, "workflow"),
     h(
       "div.split",
       h(
         "div",
         outputCard(workflow),
         card("Steps", graph(steps, name), h("a", { href: linkTo("jobs", { workflow: id }) }, "See its jobs")),
-        stepCard(id, step),
+        params.step ? sought(stepCard(id, step)) : stepCard(id, step),
         deliveries.data.length > 0 && card("Webhooks", receivers(deliveries)),
       ),
       h(

@@ -4,22 +4,31 @@ import { getAll, session } from "./api.js";
 import { h, show } from "./dom.js";
 import { toast } from "./feedback.js";
 import { brand, icon } from "./icons.js";
-import { go, here, linkTo, linkWith, pathOf, refresh } from "./place.js";
+import { go, here, linkTo, linkWith, refresh } from "./place.js";
 import { ignoreRepeats } from "./repeats.js";
 import { SECTIONS, Stage } from "./stage.js";
+
+// For an admin, the names of the tenants, once they have been read.
+let names = null;
 
 export function openShell(app) {
   const main = h("main", { tabindex: -1 });
   const nav = h("nav", { "aria-label": "Screens" });
-  const picker = session.isAdmin && tenantPicker();
+  const drawNavigation = () => show(nav, navigation());
+  const picker = session.isAdmin && tenantPicker(drawNavigation);
   const stage = new Stage(main);
 
   function follow() {
-    show(nav, navigation());
+    drawNavigation();
     stage.draw();
   }
 
-  const reload = h("button.plain", { onclick: refresh, "aria-label": "Refresh", title: "Refresh" }, icon("refresh"));
+  function onclick() {
+    dispatchEvent(new Event("tenantschange"));
+    refresh();
+  }
+
+  const reload = h("button.plain", { onclick, "aria-label": "Refresh", title: "Refresh" }, icon("refresh"));
   show(
     app,
     h("button.skip", { onclick: () => main.focus() }, "Skip to the content"),
@@ -38,8 +47,10 @@ export function openShell(app) {
 
 function navigation() {
   const current = SECTIONS[here().section]?.under ?? here().section;
-  const link = ([name, { title }]) =>
-    h("a", { href: linkTo(name), "aria-current": name === current && "page" }, icon(name), title);
+  // Usage and the audit trail still show a deleted tenant, and the other screens would only say that it is gone.
+  const scope = names?.includes(here().params.tenant) === false ? { tenant: null } : {};
+  const link = ([name, { title, outlivesTenant }]) =>
+    h("a", { href: linkTo(name, outlivesTenant ? {} : scope), "aria-current": name === current && "page" }, icon(name), title);
   const links = (admin) =>
     Object.entries(SECTIONS)
       .filter(([, each]) => Boolean(each.admin) === admin && !("under" in each))
@@ -51,8 +62,7 @@ function ownTenant() {
   return h("span.scope", h("span.muted", "Tenant"), h("strong", session.me.tenant));
 }
 
-function tenantPicker() {
-  let names = [];
+function tenantPicker(onLoaded) {
   const listOf = (section) => (SECTIONS[section]?.needsId ? "overview" : section);
   const choose = (tenant) => go(here().id ? linkTo(listOf(here().section), { tenant }) : linkWith({ tenant }));
   const select = h("select", { onchange: () => choose(select.value) });
@@ -60,16 +70,23 @@ function tenantPicker() {
   function draw() {
     const chosen = here().params.tenant ?? "";
     const option = (value) => h("option", { value, selected: value === chosen }, value || "All tenants");
-    show(select, [...new Set(["", ...names, chosen])].map(option));
+    show(select, [...new Set(["", ...(names ?? []), chosen])].map(option));
   }
 
   async function load() {
     names = (await getAll("v1/tenants")).map((tenant) => tenant.id);
     draw();
+    onLoaded();
+  }
+
+  function follow() {
+    draw();
+    const chosen = here().params.tenant;
+    if (chosen && !names?.includes(chosen)) loadOrSay();
   }
 
   const loadOrSay = () => load().catch((error) => toast(`The tenants could not be listed. ${error.message}`, "bad"));
-  addEventListener("hashchange", draw);
+  addEventListener("hashchange", follow);
   addEventListener("tenantschange", loadOrSay);
   draw();
   loadOrSay();
@@ -82,9 +99,8 @@ function finder() {
 
   function onsubmit(event) {
     event.preventDefault();
-    const text = input.value.trim();
+    if (input.value.trim()) go(linkTo("search", { q: input.value }));
     input.value = "";
-    if (text) go(pathOf(text) ? linkTo(pathOf(text)) : linkTo("search", { q: text }));
   }
 
   return h("form.finder", { role: "search", onsubmit }, input);

@@ -4,16 +4,18 @@ import { ApiError, requireTenant, session } from "./api.js";
 import { h, show } from "./dom.js";
 import { moment, now } from "./format.js";
 import { icon } from "./icons.js";
-import { here, refresh } from "./place.js";
+import { serviceNotices } from "./notices.js";
+import { here, linkWith, refresh } from "./place.js";
 import { readersHold, replace } from "./redraw.js";
 
 // Each screen is a module, loaded when first wanted, whose `render(place)` resolves to its content.
+// What it marks as `.sought` is scrolled into view when the address changes.
 // One that is `under` another, or under nothing, has no link of its own in the navigation.
 export const SECTIONS = {
   overview: { title: "Overview", refreshSeconds: 30 },
   jobs: { title: "Jobs", detail: "job" },
   batches: { title: "Batches", detail: "batch", refreshSeconds: 10 },
-  "provider-batches": { title: "Provider batches", under: "batches", refreshSeconds: 30 },
+  "provider-batches": { title: "Provider batches", detail: "provider-batch", under: "batches", refreshSeconds: 30 },
   workflows: { title: "Workflows", detail: "workflow", refreshSeconds: 10 },
   runs: { title: "Runs", detail: "run", refreshSeconds: 10 },
   schedules: { title: "Schedules", detail: "schedule", refreshSeconds: 30 },
@@ -21,7 +23,7 @@ export const SECTIONS = {
   endpoints: { title: "Endpoints", under: "webhooks" },
   "provider-keys": { title: "Provider keys", refreshSeconds: 30 },
   usage: { title: "Usage", outlivesTenant: true },
-  search: { title: "Search", under: null },
+  search: { title: "Search", under: null, outlivesTenant: true },
   erasures: { title: "Erasure", detail: "erasure", needsId: true, under: null, outlivesTenant: true },
   providers: { title: "Providers", detail: "provider", admin: true, refreshSeconds: 15 },
   routes: { title: "Routes", under: "providers", admin: true, refreshSeconds: 30 },
@@ -36,6 +38,7 @@ export class Stage {
   #turn = 0;
   #timer;
   #path;
+  #address;
   #drawnAt;
 
   constructor(main) {
@@ -56,7 +59,7 @@ export class Stage {
       this.#path = place.path;
     }
     main.setAttribute("aria-busy", !unasked);
-    const { content, seconds, error } = await render(section, place).catch((error) => ({ error }));
+    const { content, seconds, error } = await render(section, place, unasked).catch((error) => ({ error }));
     if (turn !== this.#turn) return;
     main.setAttribute("aria-busy", false);
     if (error && unasked && !REFUSALS[error.status]) {
@@ -66,6 +69,8 @@ export class Stage {
       this.#drawAgainIn(0);
     } else {
       replace(main, error ? failure(error) : content);
+      if (location.hash !== this.#address) main.querySelector(".sought")?.scrollIntoView({ block: "nearest" });
+      this.#address = location.hash;
       this.#drawnAt = now();
       if (seconds) this.#drawAgainIn(seconds);
     }
@@ -91,12 +96,15 @@ export class Stage {
   }
 }
 
-async function render(section, place) {
+async function render(section, place, unasked) {
   const { tenant } = place.params;
   let seconds = section.refreshSeconds;
   // An empty screen would pass for good news about a tenant whose name is merely mistyped.
   const [screen] = await Promise.all([load(section, place), !section.outlivesTenant && requireTenant(tenant)]);
-  const content = await screen.render({ ...place, refreshIn: (wanted) => (seconds = wanted) });
+  const content = await Promise.all([
+    serviceNotices(tenant, { mayBeOld: unasked }),
+    screen.render({ ...place, refreshIn: (wanted) => (seconds = wanted) }),
+  ]);
   return { content, seconds };
 }
 
@@ -117,16 +125,19 @@ function failure(error) {
   const title = REFUSALS[error.status];
   // A browser remembers that a module failed to load, so only a reload can ask again.
   const again = error instanceof ApiError ? refresh : () => location.reload();
-  const wayOut =
-    error.status === 400
-      ? h("a.button", { href: `#/${here().path}` }, "Clear the filters")
-      : h("a.button", { href: "#/" }, "Go to the overview");
   return h(
     "div.card.empty.bad",
     { role: "alert" },
     icon("alert"),
     h("h1", title ?? "This did not load"),
     h("p", error.message),
-    title ? wayOut : h("button", { onclick: again }, "Try again"),
+    title ? wayOut(error) : h("button", { onclick: again }, "Try again"),
   );
+}
+
+function wayOut({ status, param }) {
+  if (status === 400) return h("a.button", { href: `#/${here().path}` }, "Clear the filters");
+  if (status === 404 && param === "tenant_id" && here().params.tenant)
+    return h("a.button", { href: linkWith({ tenant: null }) }, "Leave this tenant");
+  return h("a.button", { href: "#/" }, "Go to the overview");
 }
