@@ -187,7 +187,7 @@ def test_a_tenant_is_deleted_its_erasure_followed_and_both_are_in_the_audit_trai
     expect(console.main.locator("h1")).to_have_text("ErasureCompleted")
     expect(console.card("Erased")).to_contain_text("Jobs1")
     console.follow("Audit trail")
-    expect(console.rows).to_contain_text(["DELETE /v1/tenants/{tenant_id}acme"])
+    expect(console.rows).to_contain_text(["Deleted tenant acme"])
 
 
 def test_a_workflow_is_a_graph_whose_steps_lead_to_their_jobs(world, console):

@@ -1,21 +1,12 @@
 """The console shows what is so, or says that it does not know."""
 
-from functools import partial
 
 from playwright.sync_api import expect
 
-from llmjobs.config import Target
-from llmjobs.jobs.state import chunks, transitions
-from llmjobs.jobs.state.store import apply
+from llmjobs.jobs.state import chunks
 from tests.support.batches import Batches, lines
+from tests.support.console import running_job
 from tests.support.servers import Reply, chat, error
-
-
-def running_job(world):
-    job = world.row(world.submit(stream=True))
-    target = Target(provider="main", model="m")
-    claim = partial(transitions.claim, seq=job.seq, owner="worker", target=target, start_at=world.clock.now())
-    return apply(world.service(), job, claim)
 
 
 def test_a_failing_provider_is_shown_with_its_start_and_the_backlog_by_cause(world, console):

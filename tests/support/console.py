@@ -4,9 +4,14 @@ import contextlib
 import os
 import shutil
 import threading
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from playwright.sync_api import expect
+
+from llmjobs.config import Target
+from llmjobs.jobs.state import transitions
+from llmjobs.jobs.state.store import apply
 
 PREFIX = "/teams/llm"
 _BROWSERS = ("chromium", "chromium-browser", "google-chrome")
@@ -24,6 +29,13 @@ def launch(playwright):
     return playwright.chromium.launch(executable_path=find_chromium(), args=_QUIET)
 
 
+def running_job(world):
+    job = world.row(world.submit(stream=True))
+    target = Target(provider="main", model="m")
+    claim = partial(transitions.claim, seq=job.seq, owner="worker", target=target, start_at=world.clock.now())
+    return apply(world.service(), job, claim)
+
+
 class Console:
     """One tab. `complaints` holds script errors, policy violations and anything else that the browser logs."""
 
@@ -33,7 +45,7 @@ class Console:
         self._server.world, self._server.prefix = world, prefix
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
         self.url = f"http://127.0.0.1:{self._server.server_port}{prefix}/console"
-        self.page = browser.new_page(timezone_id="UTC", **options)
+        self.page = browser.new_page(**{"timezone_id": "UTC"} | options)
         self.page.set_default_timeout(_PATIENCE_MS)
         self.page.on("pageerror", lambda error: self.complaints.append(str(error)))
         self.page.on("console", lambda message: self.complaints.append(message.text))

@@ -33,7 +33,7 @@ export async function serviceNotices(tenant, { mayBeOld }) {
 function holdup([reason, notices]) {
   const { tone, text } = explain(reason);
   const [title, effect, section] = HOLDUPS[reason] ?? [text];
-  const names = notices.map(({ provider, tenant }) => (provider && tenant ? `${provider} (${tenant})` : (provider ?? tenant)));
+  const names = notices.map(({ provider, tenant }) => [provider, tenant].filter(Boolean).join(" for "));
   const others = names.length > NAMES_SHOWN ? ` and ${number(names.length - NAMES_SHOWN)} more` : "";
   return h(
     `div.notice.holdup.${tone}`,

@@ -27,7 +27,7 @@ const PATH_BY_KIND = {
   dead_letter: () => "dead-letters",
 };
 
-// The address of each list as it was last seen. Every entry of the browser's history has a copy, which outlasts a reload.
+// Each list's address as it was last seen. Every entry of the browser's history has a copy, which outlasts a reload.
 let lists = {};
 
 function rememberList() {

@@ -11,8 +11,9 @@ export const stageBadge = ({ stage }) => badge(stage === "ended" ? stage : "runn
 export function progress(batch) {
   const { stage, lines, imported, answered_at_provider: answered, progress_at: grewAt } = batch;
   const isThere = stage === "polling";
+  const latest = grewAt ? `, the last ${relative(grewAt)}` : "";
   const atProvider = answered
-    ? `The provider has answered ${number(answered)} of ${number(lines)}${grewAt ? `, the last ${relative(grewAt)}` : ""}`
+    ? `The provider has answered ${number(answered)} of ${number(lines)}${latest}`
     : `The provider has reported no answer to its ${counted(lines, "line")} yet`;
   const text = isThere ? atProvider : `${number(imported)} of ${counted(lines, "result")} in`;
   const bar = meter(text, lines, isThere ? ["info", answered] : ["good", imported]);

@@ -18,7 +18,9 @@ export async function render({ params: { tenant, after } }) {
     ["By", (entry) => stacked(actor(entry), entry.key_id === "aws" ? "AWS credentials" : keyLink(entry.key_id))],
     ["Outcome", (entry) => (entry.confirmed ? badge("completed", "Done") : badge("lost", "Unconfirmed"))],
   ];
-  const about = tenant ? `What ${tenant} did, and what was done to it.` : "Changes to settings, bulk actions and erasures.";
+  const about = tenant
+    ? `What ${tenant} did, and what was done to it.`
+    : "Changes to settings, bulk actions and erasures.";
   return [
     heading("Audit trail", about),
     h("div.filters", chips(DATES), h("div.actions", time.menu, filterButton("Dates", DATES))),

@@ -46,7 +46,7 @@ function groupCard(group, more, reference) {
 
 function nothingCard() {
   const whose = session.isAdmin ? "Nothing" : `Nothing of ${session.me.tenant}`;
-  const text = `${whose} has exactly this id or reference. What was deleted, or has passed its retention, is not found.`;
+  const text = `${whose} has exactly this id or reference. It may have been deleted, or passed its retention.`;
   return card("By id or reference", h("p.muted", text));
 }
 

@@ -47,10 +47,11 @@ export function openShell(app) {
 
 function navigation() {
   const current = SECTIONS[here().section]?.under ?? here().section;
-  // Usage and the audit trail still show a deleted tenant, and the other screens would only say that it is gone.
+  // Only some screens still show a deleted tenant. The others would just say that it is gone.
   const scope = names?.includes(here().params.tenant) === false ? { tenant: null } : {};
-  const link = ([name, { title, outlivesTenant }]) =>
-    h("a", { href: linkTo(name, outlivesTenant ? {} : scope), "aria-current": name === current && "page" }, icon(name), title);
+  const linkOf = (name) => linkTo(name, SECTIONS[name].outlivesTenant ? {} : scope);
+  const link = ([name, { title }]) =>
+    h("a", { href: linkOf(name), "aria-current": name === current && "page" }, icon(name), title);
   const links = (admin) =>
     Object.entries(SECTIONS)
       .filter(([, each]) => Boolean(each.admin) === admin && !("under" in each))
