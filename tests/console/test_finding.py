@@ -128,7 +128,7 @@ def test_a_view_is_the_same_after_going_back_and_in_another_time_zone(browser, w
 
 
 def test_new_text_and_a_chosen_step_are_in_sight(world, console):
-    steps = {f"s{number}": ask("Hi", needs=[f"s{number - 1}"] if number else []) for number in range(10)}
+    steps = {f"s{number}": ask(f"{{{{ steps.s{number - 1}.text }}}}" if number else "Hi") for number in range(10)}
     workflow, job = Workflows(world).start(steps), running_job(world)
     writer, pieces = chunks.ChunkWriter(world.service().table, world.clock, job), []
 

@@ -1,6 +1,5 @@
 """The console shows what is so, or says that it does not know."""
 
-
 from playwright.sync_api import expect
 
 from llmjobs.jobs.state import chunks

@@ -58,10 +58,11 @@ export async function render({ params, refreshIn }) {
   const isWorthIt = page.data.length > 0 && (status || page.data.some(isUnfinished));
   const isFiltered = status || time.isSet || Object.values(named).some(Boolean);
   const list = pagedTable(jobColumns(), page, nothing(isFiltered, isUnsuccessful));
+  const statuses = tabs("Status", "status", STATUSES, status, { code: null, waiting: null });
   const typed = filterButton("Filter", { ...TYPED, ...DATES }, "Text must match exactly. Both days are included.");
   return [
     heading("Jobs", "Newest first.", isWorthIt && bulkButton(filter, scope)),
-    h("div.filters", tabs("Status", "status", STATUSES, status, { code: null, waiting: null }), h("div.actions", time.menu, typed)),
+    h("div.filters", statuses, h("div.actions", time.menu, typed)),
     h("div.filters", chips({ ...NAMED, ...DATES }, shown)),
     page.has_more && page.data.length < PAGE_ROWS && notice("info", STOPPED_SHORT),
     isUnsuccessful && parentNotice(filter),
