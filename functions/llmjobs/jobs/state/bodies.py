@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 from llmjobs import limits
 from llmjobs.aws.bucket import in_order
 from llmjobs.aws.records import Key, Record
+from llmjobs.aws.shared_puts import SharedPuts
 from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.state.model import Job, job_key
 from llmjobs.outcome import Outcome
@@ -73,6 +74,7 @@ def _row(job: Job, name: str, content: bytes) -> Body:
 class Bodies:
     def __init__(self, service: Service) -> None:
         self._table, self._bucket = service.table, service.bucket
+        self._answers = SharedPuts(service.table)
 
     def stage_request(self, job: Job, content: bytes) -> Body:
         """Returns the row to write along with the job's."""
@@ -91,7 +93,7 @@ class Bodies:
     def store_answer(self, job: Job, attempt: int, answer: Answer) -> None:
         row, until = _row(job, answer_name(attempt), answer.content), self._kept_until(job)
         # The row goes first: an object without one would never be found, and its answer would be bought again.
-        self._table.put(row.but(outcome=answer.outcome, unchecked=answer.unchecked, keep_until=until))
+        self._answers.put(row.but(outcome=answer.outcome, unchecked=answer.unchecked, keep_until=until))
         if row.text is None:
             self._bucket.put(object_key(job.id, row.name), answer.content)
         if until > job.keep_until and (request := self.find_body(job.id, REQUEST)):
