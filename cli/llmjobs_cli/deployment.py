@@ -97,7 +97,7 @@ def service_for_stack(name: str) -> Service:
 
 @aws_errors()
 def invoke(stack: str, function: str) -> dict[str, Any]:
-    """Run the sweeper or the scaler now, and return its answer."""
+    """Run the sweeper, the scaler or the tracer now, and return its answer."""
     name = stack_outputs(stack)[outputs.function(function)]
     reply = aws_session().client("lambda").invoke(FunctionName=name, Payload=b"{}")
     answer: dict[str, Any] = json.load(reply["Payload"])

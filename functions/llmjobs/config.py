@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -17,6 +17,8 @@ from llmjobs import limits, vendors
 LARGEST_WINDOW = 2000
 # Where a simulator that was started on its own tells its clients to find it.
 SIMULATOR_PATH = "/llmjobs-simulator"
+# The secret with the collector's headers. No provider can have this name.
+COLLECTOR_SECRET = "traces.headers"
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _BUCKET_NAME = "[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]"
 _KEY_HEADERS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
@@ -27,20 +29,29 @@ class ConfigError(Exception):
     """The message names each setting at fault."""
 
 
-def _base_url(url: str) -> str:
+def _base_url(url: str, advice: str = "give the key by api_key_env, or in the API by api_key") -> str:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("must be an http or https URL")
     if parts.username or parts.query:
-        raise ValueError("must hold no credentials or query; give the key by api_key_env, or in the API by api_key")
+        raise ValueError(f"must hold no credentials or query; {advice}")
     return url.rstrip("/")
+
+
+def _collector_url(url: str) -> str:
+    """Backends give their address both with this path and without."""
+    return _base_url(url, "give them by headers_env").removesuffix("/v1/traces")
+
+
+def is_header_name(name: str) -> bool:
+    return bool(_HEADER_NAME.fullmatch(name)) and name.lower() not in _FRAMING_HEADERS
 
 
 def _public_headers(headers: dict[str, str]) -> dict[str, str]:
     for name in headers:
         if name.lower() in _KEY_HEADERS:
             raise ValueError(f"{name} would keep a key in plain text; use api_key_env, or in the API api_key")
-        if not _HEADER_NAME.fullmatch(name) or name.lower() in _FRAMING_HEADERS:
+        if not is_header_name(name):
             raise ValueError(f"{name!r} is not the name of a header that can be set")
     return headers
 
@@ -62,6 +73,7 @@ Price = Annotated[float, Field(strict=True, ge=0, allow_inf_nan=False)]
 Concurrency = Annotated[int, Field(strict=True, ge=2, le=1000)]
 Memory = Annotated[int, Field(strict=True, ge=512, le=10_240)]
 NameOrArn = Annotated[str, Field(pattern=r"^[\w+=,.@:/-]+$")]
+VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 PROVIDER_NAME = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$"
 ProviderName = Annotated[str, Field(pattern=PROVIDER_NAME)]
 ModelName = Annotated[str, Field(min_length=1, max_length=limits.MODEL_CHARS)]
@@ -94,7 +106,7 @@ class ModelSettings(RateLimits):
 
 class Provider(RateLimits):
     base_url: Annotated[str, AfterValidator(_base_url)] | None = None
-    api_key_env: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
+    api_key_env: VariableName | None = None
     bedrock_region: Annotated[str, Field(pattern=r"^[a-z]{2}(-[a-z]+)+-\d$")] | None = None
     protocol: Annotated[str, AfterValidator(_known_protocol)] = Field(default_factory=vendors.usual_protocol)
     headers: Annotated[dict[str, Annotated[str, AfterValidator(_header_value)]], AfterValidator(_public_headers)] = {}
@@ -216,6 +228,11 @@ class Workers(Section):
         return self
 
 
+class Traces(Section):
+    otlp_endpoint: Annotated[str, AfterValidator(_collector_url)]
+    headers_env: VariableName | None = None
+
+
 class Vpc(Section):
     subnets: Annotated[list[Annotated[str, Field(pattern=r"^subnet-[0-9a-f]+$")]], Field(min_length=1, max_length=16)]
     security_groups: Annotated[
@@ -283,6 +300,12 @@ class Stack(Section):
     event_bus: NameOrArn | None = None
 
 
+class SecretUse(NamedTuple):
+    # The variable that it is first taken from, and the only address that it is sent to.
+    variable: str
+    address: str
+
+
 class Config(Section):
     default_provider: str | None = None
     providers: dict[ProviderName, Provider] = {}
@@ -294,6 +317,7 @@ class Config(Section):
     batches: Batches = Batches()
     webhooks: Webhooks = Webhooks()
     workers: Workers = Workers()
+    traces: Traces | None = None
     stack: Stack = Stack()
 
     @model_validator(mode="after")
@@ -332,6 +356,15 @@ class Config(Section):
     def all_providers(self) -> dict[str, Provider]:
         """Retired providers too, since workers still need a key or a grant for them."""
         return self.providers | self.retired_providers
+
+    @property
+    def secrets(self) -> dict[str, SecretUse]:
+        """By name, all that the stack keeps in Secrets Manager."""
+        providers = self.all_providers.items()
+        found = {name: SecretUse(each.api_key_env, each.address) for name, each in providers if each.api_key_env}
+        if self.traces and self.traces.headers_env:
+            found[COLLECTOR_SECRET] = SecretUse(self.traces.headers_env, self.traces.otlp_endpoint)
+        return found
 
     @property
     def default(self) -> str | None:

@@ -66,7 +66,9 @@ def build_bundle(project: Path | None, config: Config, platform: Platform, folde
     """
     package = project / "functions" / "llmjobs" if project else Path(llmjobs.__file__).parent
     compiler = find_interpreter(platform)
-    libraries = _libraries(project or _PACKAGED, (project or Path.cwd()) / "build" / "libraries", platform, compiler)
+    extras = ["functions", "traces"] if config.traces else ["functions"]
+    cache = (project or Path.cwd()) / "build" / "libraries"
+    libraries = _libraries(project or _PACKAGED, extras, cache, platform, compiler)
     with TemporaryDirectory() as scratch:
         tree = Path(scratch)
         shutil.copytree(package, tree / "llmjobs", ignore=shutil.ignore_patterns("__pycache__", ".*"))
@@ -106,19 +108,20 @@ def check_native_files(tree: Path, platform: Platform) -> None:
             raise BundleError(f"{name} was not built for Python {platform.python} on {platform.cpu} Linux")
 
 
-def _libraries(project: Path, cache: Path, platform: Platform, compiler: str | None) -> Path:
-    """A zip of the `functions` extra at the versions in requirements.txt."""
-    extras = tomllib.loads((project / "pyproject.toml").read_text("utf-8"))["project"]["optional-dependencies"]
+def _libraries(project: Path, extras: list[str], cache: Path, platform: Platform, compiler: str | None) -> Path:
+    """A zip of these extras at the versions in requirements.txt."""
+    known = tomllib.loads((project / "pyproject.toml").read_text("utf-8"))["project"]["optional-dependencies"]
+    wanted = [line for extra in extras for line in known[extra]]
     pins = [line for line in (project / "requirements.txt").read_text("utf-8").splitlines() if "==" in line]
     system = platform.cpu or sysconfig.get_platform()
-    key = _digest(extras["functions"], pins, platform.python, system, bool(compiler), Path(__file__).read_bytes())
+    key = _digest(wanted, pins, platform.python, system, bool(compiler), Path(__file__).read_bytes())
     cached = cache / f"{key}.zip"
     if cached.exists():
         return cached
     cached.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=cached.parent) as scratch:
         tree, archive = Path(scratch, "tree"), Path(scratch, "libraries.zip")
-        _install(extras["functions"], pins, platform, tree)
+        _install(wanted, pins, platform, tree)
         check_native_files(tree, platform)
         _pack(tree, archive, compiler)
         archive.replace(cached)

@@ -19,10 +19,10 @@ from constructs import Construct
 
 from llmjobs import STACK_VARIABLE, limits
 from llmjobs.aws import layout
-from llmjobs.aws.layout import JOBS, LONG_JOBS, SOLO_JOBS, WEBHOOKS
+from llmjobs.aws.layout import JOBS, LONG_JOBS, SOLO_JOBS, SPANS, WEBHOOKS
 from llmjobs.config import Config
 from llmjobs.held import WAITER_MEMORY_MB
-from llmjobs.upkeep.scaler import SOLO_CONCURRENCY, WEBHOOK_CONCURRENCY
+from llmjobs.upkeep.scaler import SOLO_CONCURRENCY, TRACER_CONCURRENCY, WEBHOOK_CONCURRENCY
 from llmjobs_infra import bedrock, grants, outputs, web_adapter
 from llmjobs_infra.alarms import Alarms
 from llmjobs_infra.bundle import CONFIG_FILE, build_bundle, checkout, platform_named
@@ -85,8 +85,8 @@ class LlmJobs(Construct):
         )
         key = kms_key or (kms.Key.from_key_arn(self, "Key", named.kms_key) if named.kms_key else None)
         self.storage = Storage(self, "Storage", config=config, key=key)
-        self.queues = Queues(self, "Queues", key=key)
-        self.secrets = self._provider_secrets()
+        self.queues = Queues(self, "Queues", specs=layout.queues_of(config), key=key)
+        self.secrets = self._secrets()
         self._add_functions(code or self._bundle())
         self.gateway = Gateway(
             self, "Gateway", function=self.api.function, waiter=self.waiter.function, settings=config.stack
@@ -126,16 +126,15 @@ class LlmJobs(Construct):
         bundle = build_bundle(checkout(), self.config, platform, Path(self._scratch.name))
         return lambda_.Code.from_asset(str(bundle.path), asset_hash=bundle.digest)
 
-    def _provider_secrets(self) -> list[secretsmanager.CfnSecret]:
+    def _secrets(self) -> dict[str, secretsmanager.CfnSecret]:
         scope, stack = Construct(self, "ProviderKeys"), Stack.of(self).stack_name
         # The higher-level Secret would fill each with a random value, which would then be sent as the key.
-        return [
-            secretsmanager.CfnSecret(
+        return {
+            name: secretsmanager.CfnSecret(
                 scope, name, name=layout.secret_name(stack, name), kms_key_id=self.surroundings.kms_key
             )
-            for name, provider in self.config.all_providers.items()
-            if provider.api_key_env
-        ]
+            for name in self.config.secrets
+        }
 
     def _environment(self, regions: Regions) -> Mapping[str, str]:
         bus = self.surroundings.event_bus
@@ -177,6 +176,11 @@ class LlmJobs(Construct):
         self.scaler = handler("scaler", memory_mb=256, timeout_seconds=30)
         self.workers = [self.worker, self.long_worker]
         self.handlers = [self.api, self.waiter, *self.workers, self.webhook, self.sweeper, self.scaler]
+        self.tracer: Handler | None = None
+        if config.traces:
+            self.tracer = handler("tracer", memory_mb=512, timeout_seconds=layout.TRACER_TIMEOUT)
+            self.tracer.consume(queues[SPANS], SPANS, concurrency=TRACER_CONCURRENCY)
+            self.handlers.append(self.tracer)
         self.streaming: Streaming | None = None
         if config.stack.streaming and not self.node.try_get_context(web_adapter.UNAVAILABLE):
             self._add_streaming(handler, regions)

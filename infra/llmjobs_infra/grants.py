@@ -7,7 +7,8 @@ from aws_cdk import aws_iam as iam
 
 from llmjobs import held
 from llmjobs.aws import kms, layout
-from llmjobs.aws.layout import DEAD_JOBS, DEAD_WEBHOOKS, JOBS, LONG_JOBS, SOLO_JOBS, WEBHOOKS
+from llmjobs.aws.layout import DEAD_JOBS, DEAD_WEBHOOKS, JOBS, LONG_JOBS, SOLO_JOBS, SPANS, WEBHOOKS
+from llmjobs.config import COLLECTOR_SECRET
 from llmjobs.upkeep.scaler import SCALED_QUEUES
 from llmjobs_infra import bedrock
 from llmjobs_infra.function import Handler
@@ -31,6 +32,7 @@ def grant_all(service: "LlmJobs") -> None:
     for worker in service.workers:
         _providers(service, worker)
     bedrock.grant_calls(service)
+    _traces(service)
     _keys(service)
     _stored_provider_keys(service)
     if bus := service.surroundings.event_bus:
@@ -102,8 +104,19 @@ def _scaling(service: "LlmJobs") -> None:
 
 
 def _providers(service: "LlmJobs", worker: Handler) -> None:
-    if service.secrets:
-        worker.allow("secretsmanager", ["GetSecretValue"], [secret.attr_id for secret in service.secrets])
+    if keys := [secret.attr_id for name, secret in service.secrets.items() if name != COLLECTOR_SECRET]:
+        worker.allow("secretsmanager", ["GetSecretValue"], keys)
+
+
+def _traces(service: "LlmJobs") -> None:
+    """Whatever can end work queues its spans. The tracer alone has the collector's headers, and sees no job."""
+    if service.tracer is None:
+        return
+    for handler in (service.api, service.waiter, *service.workers, service.sweeper):
+        handler.allow("sqs", ["SendMessage"], service.queues.arns(SPANS))
+    service.tracer.allow("sqs", CONSUME, service.queues.arns(SPANS))
+    if headers := service.secrets.get(COLLECTOR_SECRET):
+        service.tracer.allow("secretsmanager", ["GetSecretValue"], [headers.attr_id])
 
 
 def _stored_provider_keys(service: "LlmJobs") -> None:
@@ -126,5 +139,5 @@ def _keys(service: "LlmJobs") -> None:
     use = iam.PolicyStatement(actions=["kms:Decrypt", "kms:GenerateDataKey"], resources=keys, conditions=via)
     roles = list(dict.fromkeys(handler.role for handler in service.handlers))
     policy = iam.Policy(service, "KeyUse", roles=[*roles, *filter(None, [service.batch_role])], statements=[use])
-    for encrypted in (service.storage, service.queues, *service.secrets):
+    for encrypted in (service.storage, service.queues, *service.secrets.values()):
         encrypted.node.add_dependency(policy)

@@ -28,7 +28,7 @@ def pascal(name: str) -> str:
 
 
 def function(name: str) -> str:
-    """`name` is api, worker, webhook, sweeper or scaler."""
+    """`name` is that of its handler, such as api or sweeper."""
     return f"{pascal(name)}Function"
 
 

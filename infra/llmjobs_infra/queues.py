@@ -1,4 +1,6 @@
-"""The queues of `layout.QUEUES`."""
+"""The queues that `layout` describes."""
+
+from collections.abc import Sequence
 
 from aws_cdk import Duration
 from aws_cdk import aws_kms as kms
@@ -11,10 +13,10 @@ from llmjobs_infra.outputs import pascal
 
 
 class Queues(Construct):
-    def __init__(self, scope: Construct, name: str, *, key: kms.IKey | None) -> None:
+    def __init__(self, scope: Construct, name: str, *, specs: Sequence[QueueSpec], key: kms.IKey | None) -> None:
         super().__init__(scope, name)
         self.by_spec: dict[QueueSpec, sqs.Queue] = {}
-        for spec in layout.QUEUES:
+        for spec in specs:
             redrive = None
             if spec.dead_letters:
                 redrive = sqs.DeadLetterQueue(

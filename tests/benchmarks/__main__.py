@@ -20,6 +20,7 @@ from tests.benchmarks import (
     report,
     speed,
     streaming,
+    tracing,
     trouble,
     waiting,
     workflows,
@@ -33,7 +34,7 @@ PARTS = {
     for part in (
         *(caps.caps, pooling.pooling, trouble.outage, trouble.kill, trouble.dead_receiver),
         *(workflows.map_requests, aws_usage.stored, aws_usage.requests, own_keys.own_keys),
-        *(speed.latency, speed.throughput, speed.streams, speed.memory),
+        *(speed.latency, speed.throughput, speed.streams, speed.memory, tracing.tracing),
         *(cold_start.cold_start, aws_usage.sweeper, waiting.ordinary, workflows.next_step),
         streaming.streaming,
         *(bill.bill, cost.cost, waiting.waiting_cost),

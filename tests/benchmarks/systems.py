@@ -37,6 +37,8 @@ class Ending(NamedTuple):
 class System:
     """`limits` are the rate limits that the system is told about, by their names in llmjobs.toml."""
 
+    headers = {}
+
     def __init__(self, *, call_seconds=300, **limits):
         self.call_seconds, self.limits = call_seconds, limits
         self._cleanup = ExitStack()
@@ -58,7 +60,8 @@ class System:
     def submit(self, payloads, *, key=None, **fields):
         def post(payload):
             body = {"payload": payload, "timeout_seconds": self.call_seconds} | fields
-            reply = self._http.post("/v1/jobs", json=body, headers={"authorization": f"Bearer {key or self.key}"})
+            headers = self.headers | {"authorization": f"Bearer {key or self.key}"}
+            reply = self._http.post("/v1/jobs", json=body, headers=headers)
             return reply.raise_for_status().json()["id"]
 
         with ThreadPoolExecutor(_SUBMITTERS) as pool:

@@ -6,8 +6,11 @@ from types import SimpleNamespace
 import pytest
 from botocore.exceptions import ClientError
 
+from llmjobs.aws.layout import secret_name
+from llmjobs.config import COLLECTOR_SECRET, Config
 from llmjobs_cli import deployment
 from llmjobs_cli.deploy import provider_keys, teardown
+from llmjobs_cli.errors import CommandError
 from tests.support.aws import STACK
 from tests.support.doctor import refusal
 from tests.support.terminal import Terminal, throw
@@ -104,3 +107,27 @@ def test_the_kms_key_is_kept_for_the_next_stack_unless_the_data_is_erased(world,
 
     llmjobs("destroy", "--stack", STACK, "--yes", "--erase-data")
     assert kms.describe_key(KeyId=key)["KeyMetadata"]["KeyState"] == "PendingDeletion"
+
+
+def test_a_collectors_headers_are_set_and_kept_as_a_providers_key_is(world, llmjobs, monkeypatch):
+    def config(address):
+        world.configure(stack={"name": STACK}, traces={"otlp_endpoint": address, "headers_env": "HEADERS"})
+        return world.config
+
+    moved, first = config("https://other.example.com"), config("https://collector.example.com/v1/traces/")
+    world.aws.client("secretsmanager").create_secret(Name=secret_name(STACK, COLLECTOR_SECRET))
+    monkeypatch.setenv("HEADERS", "Authorization=Basic cGs6c2s=")
+
+    assert "https://collector.example.com only" in llmjobs("secrets", "set", COLLECTOR_SECRET, "--stack", STACK)
+    assert provider_keys.usable_stored_keys(first, first)[COLLECTOR_SECRET] == "Authorization=Basic cGs6c2s="
+    assert COLLECTOR_SECRET not in provider_keys.usable_stored_keys(moved, moved)
+
+
+@pytest.mark.parametrize("text", ["", "cGs6c2s=", "cGs6c2==", "Authorization: Basic cGs6c2s=", "key=cGs6%0Ac2s"])
+def test_a_deploy_refuses_what_is_no_list_of_headers_without_quoting_it(text):
+    config = Config(traces={"otlp_endpoint": "https://collector.example.com", "headers_env": "HEADERS"})
+
+    with pytest.raises(CommandError, match="HEADERS") as refused:
+        provider_keys.keys_to_store(config, {}, {"HEADERS": text})
+
+    assert "cGs6" not in str(refused.value)

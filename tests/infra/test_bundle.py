@@ -108,15 +108,15 @@ def test_the_real_bundle_fits_lambda_and_holds_only_what_runs_there(tmp_path):
 
     top = {entry.filename.partition("/")[0] for entry in entries}
     assert {"llmjobs", "llmjobs.json", "boto3", "openai", "uvicorn"} < top
-    assert not {"llmjobs_cli", "llmjobs_infra", "ministack", "typer", "bin"} & top
+    assert not {"llmjobs_cli", "llmjobs_infra", "ministack", "typer", "bin", "opentelemetry", "google"} & top
     assert sum(entry.file_size for entry in entries) < 250_000_000
     assert all(entry.external_attr >> 16 & 0o004 for entry in entries)
     assert [entry.filename for entry in entries if entry.external_attr >> 16 & 0o001] == [web_adapter.SCRIPT_NAME]
 
 
 def test_every_module_imports_from_the_bundle_alone_and_from_bytecode(tmp_path):
-    task = tmp_path / "task"
-    ZipFile(build_bundle(PROJECT, DEFAULT_CONFIG, HOST, tmp_path).path).extractall(task)
+    task, config = tmp_path / "task", Config(traces={"otlp_endpoint": "https://collector.example.com"})
+    ZipFile(build_bundle(PROJECT, config, HOST, tmp_path).path).extractall(task)
     for source in (task / "llmjobs").rglob("*.py"):
         source.write_text("raise SystemExit('the source was read')")
     script = (
@@ -139,7 +139,7 @@ def test_every_module_imports_from_the_bundle_alone_and_from_bytecode(tmp_path):
 
 def test_requirements_pin_all_that_the_make_targets_install():
     project = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
-    extras = [project["optional-dependencies"][extra] for extra in ("functions", "local", "deploy", "test")]
+    extras = [project["optional-dependencies"][extra] for extra in ("functions", "traces", "local", "deploy", "test")]
     wanted = [Requirement(line) for group in (project["dependencies"], *extras) for line in group]
     pinned = pins() | {"llmjobs": project["version"]}
 

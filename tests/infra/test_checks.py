@@ -19,7 +19,7 @@ MODELS = (
 )
 CALLERS = ["Worker", "LongWorker", "BatchRole"]
 STORERS = ["Api", "Waiter", "Worker", "LongWorker", "Sweeper"]
-ALL = [*STORERS, "Webhook", "Scaler"]
+ALL = [*STORERS, "Webhook", "Scaler", "Tracer"]
 
 # Rule: (the top-level constructs that may break it, why).
 SUPPRESSED = {
@@ -44,6 +44,7 @@ SUPPRESSED = {
     "APIG6": (["Streaming"], "The same role is needed for execution logs."),
     "APIG2": (["Streaming"], "The function checks each request."),
     "APIG3": (["Streaming"], "The HTTP API serves the same routes, and cannot have a web ACL."),
+    "SQS3": (["Queues"], "Spans that the collector does not take within an hour are meant to be dropped."),
     "KMS5": (["Storage"], "Rotation would triple its price, and would not encrypt stored keys anew."),
     "SMG4": (["ProviderKeys"], "The provider issues the key, so AWS cannot rotate it. `llmjobs secrets set` does."),
 }

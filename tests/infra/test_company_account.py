@@ -1,10 +1,11 @@
 """The options for a company's account, and adopted storage."""
 
 import json
+import re
 
 import pytest
 
-from llmjobs.config import Config, ConfigError, parse_config
+from llmjobs.config import Config, ConfigError, Traces, parse_config
 from tests.infra.roles import HANDLERS, functions, grants, statement_of
 from tests.infra.test_template import TUNED, holders, only
 from tests.support.template import DEFAULT_CONFIG, resources, template
@@ -29,7 +30,8 @@ def with_stack(**settings):
     return Config.model_validate(tuned | {"stack": tuned["stack"] | settings})
 
 
-COMPANY = with_stack(**OPTIONS)
+TRACES = Traces(otlp_endpoint="https://collector.example.com", headers_env="HEADERS")
+COMPANY = with_stack(**OPTIONS).model_copy(update={"traces": TRACES})
 ADOPTING = with_stack(table="restored", bucket="kept")
 
 
@@ -172,3 +174,16 @@ def test_adopted_storage_is_used_and_neither_made_nor_deleted():
 def test_an_option_that_could_not_deploy_is_refused_by_name(settings, named):
     with pytest.raises(ConfigError, match=named):
         parse_config({"stack": settings}, "llmjobs.toml")
+
+
+def test_only_the_tracer_reads_the_collectors_headers_and_it_reads_no_job_or_provider_key():
+    readers = {name: grants(name, COMPANY).get("secretsmanager:GetSecretValue", "") for name in [*HANDLERS, "tracer"]}
+    tracer = grants("tracer", COMPANY)
+
+    assert [name for name, secrets in readers.items() if "tracesheaders" in secrets] == ["tracer"]
+    assert readers["tracer"].count("ProviderKeys") == 1
+    assert not [action for action in tracer if action.startswith(("dynamodb:", "s3:", "sqs:Send"))]
+    assert "StorageKey" not in json.dumps(tracer)
+    senders = [name for name in HANDLERS if "QueuesSpans" in grants(name, COMPANY).get("sqs:SendMessage", "")]
+    assert senders == ["api", "waiter", "worker", "long_worker", "sweeper"]
+    assert not re.search("Spans|Tracer", json.dumps(template()))

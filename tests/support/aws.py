@@ -106,10 +106,10 @@ class Aws:
         self.client("dynamodb").create_table(TableName=TABLE, **table)
         self.client("s3").create_bucket(Bucket=BUCKET)
         self.environment[layout.KMS_KEY_VARIABLE] = _kms_key()
-        for queue in layout.QUEUES:
+        for queue in (*layout.QUEUES, layout.SPANS):
             settings = {"VisibilityTimeout": str(queue.visibility_seconds)}
             settings["MessageRetentionPeriod"] = str(queue.retention_seconds)
-            assert (queue.visibility_seconds, queue.retention_seconds) in queues
+            assert queue is layout.SPANS or (queue.visibility_seconds, queue.retention_seconds) in queues
             if queue.dead_letters:
                 arn = f"arn:aws:sqs:us-east-1:{DEFAULT_ACCOUNT_ID}:{queue.dead_letters.name}"
                 settings["RedrivePolicy"] = json.dumps(

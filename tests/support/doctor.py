@@ -66,6 +66,9 @@ class Account:
             raise refusal()
         return self
 
+    def invoke(self, function):
+        return self._world.invoke(function, {})
+
     def get_account_settings(self):
         return {"AccountLimit": {"UnreservedConcurrentExecutions": self.quota}}
 

@@ -9,7 +9,7 @@ from botocore.awsrequest import AWSPreparedRequest
 
 from llmjobs.aws import layout
 from llmjobs.config import Config
-from llmjobs.handlers import api, streamer, sweeper, webhook, worker
+from llmjobs.handlers import api, streamer, sweeper, tracer, webhook, worker
 from llmjobs.jobs.state.store import load_job
 from llmjobs.service import Service
 from llmjobs.tenants.keys import create_key
@@ -23,12 +23,15 @@ API_URL = "http://127.0.0.1:8"
 STREAMING_URL = f"{API_URL}/{layout.STREAMING_STAGE}"
 PROVIDER_KEY = "sk-main-provider-key"
 LIVE_QUEUES = layout.LIVE_QUEUES
+_CONSUMERS = dict.fromkeys(LIVE_QUEUES, "worker")
+_CONSUMERS |= {layout.LONG_JOBS: "long_worker", layout.WEBHOOKS: "webhook", layout.SPANS: "tracer"}
 _FUNCTIONS = {
     "api": (api, layout.API_TIMEOUT),
     "streamer": (streamer, layout.STREAMER_TIMEOUT),
     "worker": (worker, layout.WORKER_TIMEOUT),
     "long_worker": (worker, layout.LONG_WORKER_TIMEOUT),
     "webhook": (webhook, layout.WEBHOOK_TIMEOUT),
+    "tracer": (tracer, layout.TRACER_TIMEOUT),
     "sweeper": (sweeper, layout.SWEEPER_TIMEOUT),
 }
 _LAMBDA_PAYLOAD_BYTES = 6 * 1024 * 1024
@@ -49,6 +52,8 @@ class World:
         self.hosts = {"localhost": ["127.0.0.1"]}
         # Of each request to the streaming address.
         self.connections = []
+        # The `[traces]` of each deploy from here on.
+        self.traces = None
         self.configure()
         self.aws.client("secretsmanager").create_secret(Name=self.secret_name, SecretString=PROVIDER_KEY)
         self.admin_key = self.key("default", "admin")
@@ -80,7 +85,7 @@ class World:
             "backup": {"base_url": f"{self.backup.url}/v1"},
         }
         routes = {"smart": [{"provider": "main", "model": "m"}, {"provider": "backup", "model": "b"}]}
-        usual = {"default_provider": "main", "providers": providers, "routes": routes}
+        usual = {"default_provider": "main", "providers": providers, "routes": routes, "traces": self.traces}
         self.config = Config.model_validate(usual | {"webhooks": {"allow_networks": ["127.0.0.0/8"]}} | settings)
         self.services = {}
 
@@ -159,9 +164,7 @@ class World:
         """One invocation, if the queue has anything ready. Returns whether it had."""
         if not (records := self.receive(queue, most)):
             return False
-        reply = self.invoke(
-            {layout.WEBHOOKS: "webhook", layout.LONG_JOBS: "long_worker"}.get(queue, "worker"), {"Records": records}
-        )
+        reply = self.invoke(_CONSUMERS[queue], {"Records": records})
         failed = {failure["itemIdentifier"] for failure in reply["batchItemFailures"]}
         assert failed <= {record["messageId"] for record in records}, "an unknown id would fail the whole batch"
         done = {record["messageId"] for record in records} - failed
@@ -173,7 +176,7 @@ class World:
         for _ in range(10_000):
             ready = [
                 queue
-                for queue in LIVE_QUEUES
+                for queue in _CONSUMERS
                 if any(_ready_at(each) <= self.clock.now() for each in self.aws.messages(queue))
             ]
             if not [queue for queue in ready if self.deliver(queue, most and min(most, queue.batch_size))]:
@@ -208,7 +211,7 @@ class World:
         self.aws.messages(queue).clear()
 
     def _next_message_at(self):
-        return min((_ready_at(each) for queue in LIVE_QUEUES for each in self.aws.messages(queue)), default=None)
+        return min((_ready_at(each) for queue in _CONSUMERS for each in self.aws.messages(queue)), default=None)
 
     def _resolve(self, host, port):
         if host not in self.hosts:

@@ -49,6 +49,16 @@ def test_the_api_starts_without_the_workers_libraries():
     assert {"openai", "httpx2", "genai_prices", "pypdfium2", "jsonschema_rs", "arro3", "openpyxl"}.isdisjoint(loaded)
 
 
+def test_only_the_tracer_loads_opentelemetry():
+    modules = "llmjobs.handlers.worker, llmjobs.handlers.streamer, llmjobs.handlers.sweeper, llmjobs_cli.client"
+    script = f"import sys, {modules}; print(*sys.modules)"
+
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+
+    assert "llmjobs.traces.spans" in loaded
+    assert {"opentelemetry", "google.protobuf"}.isdisjoint(loaded)
+
+
 def test_llmjobs_run_needs_none_of_the_services_libraries():
     script = "import sys, llmjobs_cli.run.command, llmjobs_cli.run.workflows.plans; print(*sys.modules)"
 

@@ -2,6 +2,7 @@
 
 import json
 import random
+import sys
 import uuid
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
@@ -41,6 +42,14 @@ def given(**fields: Any) -> dict[str, Any]:
 def idempotency_header(key: str | None) -> dict[str, str]:
     """Without a key one is made, so that a call's own retries cannot create its thing twice."""
     return {"idempotency-key": key or str(uuid.uuid4())}
+
+
+def _trace_header() -> dict[str, str]:
+    """A program that has a current span has imported OpenTelemetry itself."""
+    trace = sys.modules.get("opentelemetry.trace")
+    if trace is None or not (span := trace.get_current_span().get_span_context()).is_valid:
+        return {}
+    return {"traceparent": f"00-{span.trace_id:032x}-{span.span_id:016x}-{span.trace_flags:02x}"}
 
 
 class Transport:
@@ -130,7 +139,7 @@ class Transport:
     def _request(
         self, method: str, path: str, query: Fields | None = None, body: Fields | None = None
     ) -> httpx2.Request:
-        headers = {**self._credentials, "content-type": "application/json"}
+        headers = {**self._credentials, **_trace_header(), "content-type": "application/json"}
         content = None if body is None else encoded(body)
         return self._http.build_request(method, self._url + path, params=query, content=content, headers=headers)
 

@@ -14,7 +14,7 @@ from llmjobs_cli.commands.provider_keys import read_key
 from llmjobs_cli.errors import CommandError
 from llmjobs_cli.terminal import note, say
 
-secrets = group("Provider keys of a deployed stack.")
+secrets = group("Provider keys of a deployed stack, and its collector's headers.")
 
 
 def deploy(
@@ -91,28 +91,28 @@ def destroy(
 
 @secrets.command("set")
 def set_secret(
-    provider: Annotated[str, Argument(help="As named in llmjobs.toml.")],
+    provider: Annotated[str, Argument(help="As named in llmjobs.toml, or traces.headers.")],
     stack: Annotated[str, Option(help="The stack's name.")] = "llmjobs",
     ask: Annotated[bool, Option("--ask", help="Ignore the variable: prompt, or read standard input.")] = False,
 ) -> None:
-    """Store a provider's key, from the variable that its api_key_env names or else a hidden prompt."""
+    """Store a key or headers, from the variable that api_key_env or headers_env names or else a hidden prompt."""
     extras.require_aws()
 
     from llmjobs.providers.registry import Providers
-    from llmjobs_cli.deploy.provider_keys import checked_key, store_key
+    from llmjobs_cli.deploy.provider_keys import checked_key, described, store_key
     from llmjobs_cli.deployment import aws_errors, deployed_config, service_for_stack
 
-    providers = deployed_config(stack).all_providers
-    variables = {name: each.api_key_env for name, each in providers.items() if each.api_key_env}
-    if provider not in variables:
-        raise CommandError(f"Stack {stack} takes keys for: {', '.join(variables) or 'none of its providers'}.")
-    if not ask and os.environ.get(variables[provider]):
-        source, text = variables[provider], os.environ[variables[provider]]
+    known = deployed_config(stack).secrets
+    if provider not in known:
+        raise CommandError(f"Stack {stack} takes keys for: {', '.join(known) or 'none of its providers'}.")
+    variable, address = known[provider]
+    if not ask and os.environ.get(variable):
+        source, text = variable, os.environ[variable]
     else:
         source, text = "the input", read_key(provider, None)
     with aws_errors():
-        store_key(stack, provider, checked_key(text, source), providers[provider].address)
-    note(f"Stored the key of {provider} from {source}. It is for {providers[provider].address}.")
+        store_key(stack, provider, checked_key(provider, text, source), address)
+    note(f"Stored the {described(provider)} from {source}, for {address} only.")
     override = None
     # Credentials that may rotate a secret need not be allowed to read the table.
     with suppress(CommandError), aws_errors():

@@ -1,4 +1,4 @@
-"""Provider keys go straight to Secrets Manager, never through a template."""
+"""Provider keys and a collector's headers go straight to Secrets Manager, never through a template."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -6,8 +6,9 @@ from typing import NamedTuple
 from botocore.exceptions import ClientError
 
 from llmjobs.aws.layout import secret_name
-from llmjobs.config import Config
+from llmjobs.config import COLLECTOR_SECRET, Config, SecretUse
 from llmjobs.providers.keys import is_bound, is_for, new_version
+from llmjobs.traces import headers
 from llmjobs_cli.deployment import aws_session
 from llmjobs_cli.errors import CommandError
 
@@ -17,9 +18,16 @@ class SecretValue(NamedTuple):
     version: str
 
 
-def checked_key(text: str, source: str) -> str:
+def described(name: str) -> str:
+    return "headers of the collector" if name == COLLECTOR_SECRET else f"key of {name}"
+
+
+def checked_key(name: str, text: str, source: str) -> str:
     key = text.strip()
-    if not key or not key.isascii() or not key.isprintable() or " " in key:
+    if name == COLLECTOR_SECRET:
+        if not headers.parse_headers(key):
+            raise CommandError(f"There are no headers in {source}: {headers.FORMAT}.")
+    elif not key or not key.isascii() or not key.isprintable() or " " in key:
         raise CommandError(f"There is no key in {source}: a key is one word of ASCII characters.")
     return key
 
@@ -53,24 +61,24 @@ def bind_keys(config: Config, deployed: Config) -> None:
 
 
 def usable_stored_keys(config: Config, deployed: Config | None) -> dict[str, str]:
-    """A key stored for one address is not for another, so it counts only while the provider's base_url stays."""
-    before = deployed.all_providers if deployed else {}
+    """A key stored for one address is not for another, so it counts only while that address stays."""
+    before = deployed.secrets if deployed else {}
     return {
         name: stored.key
-        for name, provider in config.providers.items()
-        if provider.api_key_env and name in before and before[name].base_url == provider.base_url
-        if (stored := stored_key(config.stack.name, name)) and is_for(stored.version, provider.address)
+        for name, use in _needed(config).items()
+        if name in before and before[name].address == use.address
+        if (stored := stored_key(config.stack.name, name)) and is_for(stored.version, use.address)
     }
+
+
+def _needed(config: Config) -> dict[str, SecretUse]:
+    return {name: use for name, use in config.secrets.items() if name not in config.retired_providers}
 
 
 def keys_to_store(config: Config, stored: Mapping[str, str], environment: Mapping[str, str]) -> dict[str, str]:
     """A stored key wins over the shell's, which may be stale or someone's own."""
-    needed = {
-        name: provider.api_key_env
-        for name, provider in config.providers.items()
-        if provider.api_key_env and name not in stored
-    }
+    needed = {name: use.variable for name, use in _needed(config).items() if name not in stored}
     for name, variable in needed.items():
         if not environment.get(variable):
-            raise CommandError(f"Set {variable} to the key of provider {name}. Nothing was deployed.")
-    return {name: checked_key(environment[variable], variable) for name, variable in needed.items()}
+            raise CommandError(f"Set {variable} to the {described(name)}. Nothing was deployed.")
+    return {name: checked_key(name, environment[variable], variable) for name, variable in needed.items()}

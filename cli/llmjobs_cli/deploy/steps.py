@@ -55,13 +55,13 @@ def deploy(config_file: Path | None, cdk_options: Sequence[str], say: Say) -> li
             say(f"Removed {table}, the empty table that this deploy left behind.")
         raise
 
-    for provider, key in new_keys.items():
-        provider_keys.store_key(name, provider, key, config.providers[provider].address)
-        say(f"Stored the key of provider {provider}.")
-    for provider, key in stored.items():
-        variable = config.providers[provider].api_key_env or ""
+    for secret, key in new_keys.items():
+        provider_keys.store_key(name, secret, key, config.secrets[secret].address)
+        say(f"Stored the {provider_keys.described(secret)}.")
+    for secret, key in stored.items():
+        variable, kept = config.secrets[secret].variable, provider_keys.described(secret)
         if os.environ.get(variable, key).strip() != key:
-            say(f"Kept the stored key of {provider}. To use {variable}: llmjobs secrets set {provider} --stack {name}")
+            say(f"Kept the stored {kept}. To use {variable}: llmjobs secrets set {secret} --stack {name}")
     _fit_to_quota(config, say)
 
     found = deployment.stack_outputs(name)

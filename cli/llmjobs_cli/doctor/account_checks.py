@@ -1,8 +1,9 @@
-"""Checks that read the AWS account. They change nothing."""
+"""Checks that read the AWS account. They change nothing in it."""
 
 from botocore.exceptions import ClientError
 
 from llmjobs.aws import layout
+from llmjobs.config import COLLECTOR_SECRET
 from llmjobs.upkeep.scaler import SOLO_CONCURRENCY, Load, ceilings
 from llmjobs_cli.doctor.findings import Problem, watch
 from llmjobs_cli.doctor.stack import Stack
@@ -85,6 +86,17 @@ def event_bus(subject: Subject) -> str:
         fix = "Make the bus, or correct stack.event_bus and deploy."
         raise Problem(f"{bus} does not exist, and EventBridge drops its events without an error.", fix) from None
     return f"{bus} exists."
+
+
+def traces(subject: Subject) -> str:
+    """The tracer sends the span, so its network and its secret are tried too."""
+    if not (settings := subject.stack.service.config.traces):
+        return "The settings name no collector."
+    sent = subject.stack.invoke("tracer")
+    if sent["failure"]:
+        fix = f"Check traces.otlp_endpoint. To replace its headers: `llmjobs secrets set {COLLECTOR_SECRET}`."
+        raise Problem(sent["failure"], fix)
+    return f"{settings.otlp_endpoint} took a span of trace {sent['trace_id']}."
 
 
 def alarms(subject: Subject) -> str:

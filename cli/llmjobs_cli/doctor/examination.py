@@ -35,6 +35,7 @@ _USUAL: dict[str, Callable[[Subject], str]] = {
     "event sources": partial(_on_stack, "account_checks", "event_sources"),
     "table": partial(_on_stack, "account_checks", "table"),
     "event bus": partial(_on_stack, "account_checks", "event_bus"),
+    "traces": partial(_on_stack, "account_checks", "traces"),
     "alarms": partial(_on_stack, "account_checks", "alarms"),
     "alarm subscribers": partial(_on_stack, "account_checks", "subscribers"),
 }

@@ -21,6 +21,9 @@ class Stack:
     def service(self) -> Service:
         return deployment.service_for_stack(self.name)
 
+    def invoke(self, function: str) -> dict[str, Any]:
+        return deployment.invoke(self.name, function)
+
     def client(self, name: Literal["lambda", "cloudwatch", "sns", "dynamodb", "events"]) -> Any:
         session: Any = deployment.aws_session()
         return session.client(name)

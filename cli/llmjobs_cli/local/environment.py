@@ -15,7 +15,7 @@ REGION = "us-east-1"
 ACCOUNT = "000000000000"
 KMS_ALIAS = f"alias/{STACK}"
 # Settings of the user's that a Lambda function would not see, and that could steer it elsewhere.
-FOREIGN_PREFIXES = ("AWS_", "BOTO_", "OPENAI_", "LLMJOBS_")
+FOREIGN_PREFIXES = ("AWS_", "BOTO_", "OPENAI_", "OTEL_", "LLMJOBS_")
 
 
 def queue_arn(queue: layout.QueueSpec) -> str:
@@ -53,7 +53,7 @@ def function_variables(emulator_url: str, config_file: Path) -> dict[str, str]:
         layout.BATCH_ROLE_VARIABLE: f"arn:aws:iam::{ACCOUNT}:role/{STACK}",
         layout.CONFIG_VARIABLE: str(config_file),
         **layout.RUNTIME_VARIABLES,
-    } | {queue.variable: f"{emulator_url}/{ACCOUNT}/{queue.name}" for queue in layout.QUEUES}
+    } | {queue.variable: f"{emulator_url}/{ACCOUNT}/{queue.name}" for queue in (*layout.QUEUES, layout.SPANS)}
 
 
 def aws_cli_settings(variables: Mapping[str, str]) -> str:

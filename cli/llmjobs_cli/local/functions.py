@@ -56,7 +56,7 @@ def run_solo_worker(ready: Ready, event: Event) -> None:
     ready()
 
 
-def run_background(ready: Ready, log_file: str, refill: bool) -> None:
+def run_background(ready: Ready, log_file: str, refill: bool, traces: bool) -> None:
     from llmjobs.webhooks.courier import HIDE_SECONDS, SLOTS  # The other roles do without the sender.
 
     def invoke_alone(event: Event) -> None:
@@ -69,10 +69,14 @@ def run_background(ready: Ready, log_file: str, refill: bool) -> None:
     # As in Lambda, a process holds one invocation's slots. Thousands of threads would only queue for its locks.
     one_at_a_time = Capacity(invocations=1, counted_seconds=layout.WEBHOOK_TIMEOUT - HIDE_SECONDS)
     sweeper = Function.named("sweeper", layout.SWEEPER_TIMEOUT)
-    for source in (
+    sources = [
         _source(layout.WEBHOOKS, webhook.invoke, one_at_a_time if refill else Capacity(messages=SLOTS)),
         _source(layout.SOLO_JOBS, invoke_alone, Capacity(invocations=SOLO_INVOCATIONS)),
-    ):
+    ]
+    if traces:
+        tracer = Function.named("tracer", layout.TRACER_TIMEOUT)
+        sources.append(_source(layout.SPANS, tracer.invoke, Capacity(invocations=1)))
+    for source in sources:
         threading.Thread(target=source.run, daemon=True).start()
     ready()
     while True:

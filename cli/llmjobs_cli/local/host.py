@@ -69,8 +69,8 @@ class LocalService:
         config = local_config.with_local_buckets(local_config.with_batch_window(config, plan.workers))
         has_stand_in = plan.local_model or plan.simulator is not None
         provider_keys = {} if has_stand_in else local_config.provider_keys(config, os.environ)
-        key_variables = {provider.api_key_env or "" for provider in config.all_providers.values()}
-        inherited = environment.inherited(os.environ, key_variables)
+        provider_keys |= local_config.collector_headers(config, os.environ)
+        inherited = environment.inherited(os.environ, [use.variable for use in config.secrets.values()])
 
         lock = self._cleanup.enter_context(self._data.lock())
         self._cleanup.callback(self._data.run_file.unlink, missing_ok=True)
@@ -108,7 +108,7 @@ class LocalService:
                 "background",
                 variables,
                 self.log_file,
-                {"log_file": str(self.log_file), "refill": config.workers.refill},
+                {"log_file": str(self.log_file), "refill": config.workers.refill, "traces": bool(config.traces)},
             ),
         ]
         self._children += map(self._launch, functions)

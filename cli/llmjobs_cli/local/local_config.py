@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from ipaddress import ip_network
 
-from llmjobs.config import Config, Provider, usual_window
+from llmjobs.config import COLLECTOR_SECRET, Config, Provider, usual_window
+from llmjobs.traces import headers
 from llmjobs_cli.errors import CommandError
 
 LOOPBACK = [ip_network("127.0.0.0/8"), ip_network("::1/128")]
@@ -49,6 +50,15 @@ def with_local_model(config: Config, url: str) -> Config:
     # answers are not priced as those of the model that was asked for.
     has_only: dict[str, object] = {"protocol": "openai", "batch_api": False, "background": False}
     return with_stand_in(config, "local", url, max_in_flight=1, price_list="local", models={}, **has_only)
+
+
+def collector_headers(config: Config, user: Mapping[str, str]) -> dict[str, str]:
+    """By the name of their secret, if the collector takes any."""
+    if not (use := config.secrets.get(COLLECTOR_SECRET)):
+        return {}
+    if not headers.parse_headers(text := user.get(use.variable, "").strip()):
+        raise CommandError(f"Set {use.variable}, which traces.headers_env names, to the headers: {headers.FORMAT}.")
+    return {COLLECTOR_SECRET: text}
 
 
 def provider_keys(config: Config, user: Mapping[str, str]) -> dict[str, str]:

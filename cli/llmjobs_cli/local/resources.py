@@ -9,6 +9,7 @@ from llmjobs.ids import digest
 from llmjobs.providers.registry import Providers
 from llmjobs.service import Service
 from llmjobs.tenants.keys import create_key, keys_of
+from llmjobs.traces.spans import sending_spans
 from llmjobs_cli.local.child import Ready
 from llmjobs_cli.local.environment import BUCKET, KMS_ALIAS, STACK, TABLE, queue_arn
 from llmjobs_cli.local.resume import resume_interrupted_jobs
@@ -24,7 +25,7 @@ def prepare(ready: Ready, api_key: str, provider_keys: dict[str, str]) -> None:
     for name in {BUCKET, *(each.bucket for each in service.config.buckets)} - kept:
         service.client("s3").create_bucket(Bucket=name)
     # A queue for dead letters comes before those that name it.
-    for queue in sorted(layout.QUEUES, key=lambda queue: bool(queue.dead_letters)):
+    for queue in sorted(layout.queues_of(service.config), key=lambda queue: bool(queue.dead_letters)):
         service.client("sqs").create_queue(QueueName=queue.name, Attributes=_queue_settings(queue))
     kms = service.client("kms")
     keys = kms.list_keys()["Keys"] or [kms.create_key()["KeyMetadata"]]
@@ -34,7 +35,8 @@ def prepare(ready: Ready, api_key: str, provider_keys: dict[str, str]) -> None:
     is_revoked = any(key.revoked_at and key.hash == digest(api_key) for key in keys_of(service.table, None).walk())
     if not is_revoked:
         create_key(service, tenant="default", role="admin", key=api_key)
-    resume_interrupted_jobs(service)
+    with sending_spans(service):
+        resume_interrupted_jobs(service)
     ready(json.dumps({"key_is_revoked": is_revoked, "problems": service.shared(Providers).catalog().problems()}))
 
 

@@ -21,6 +21,7 @@ from llmjobs.errors import Forbidden, NotFound, RequestError
 from llmjobs.service import Service
 from llmjobs.shapes import TENANT_HEADER, Health
 from llmjobs.tenants.keys import NOBODY, authenticate
+from llmjobs.traces.context import called_with
 
 router = Router()
 
@@ -117,7 +118,8 @@ def respond_in_parts(service: Service, event: dict[str, Any], return_by: float, 
 
 def _reply(call: Call) -> Raw:
     try:
-        return _dispatch(call)
+        with called_with(call.header("traceparent") if call.service.config.traces else None):
+            return _dispatch(call)
     except RequestError as error:
         if error.status == 409:
             call.reply_headers["x-should-retry"] = "false"

@@ -11,7 +11,7 @@ from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from aws_lambda_powertools.utilities.data_classes import SQSEvent, SQSRecord
+from aws_lambda_powertools.utilities.data_classes import SQSEvent
 
 from llmjobs.aws.queues import Message, Queue, Received
 from llmjobs.clock import Clock
@@ -111,7 +111,7 @@ class Consumer:
 
     def run(self, event: dict[str, Any], visibility_seconds: int) -> dict[str, Any]:
         now = self._clock.now()
-        first = [_from_record(record, now + visibility_seconds) for record in SQSEvent(event).records]
+        first = [Received.of(record, now + visibility_seconds) for record in SQSEvent(event).records]
         slots = max(len(first), self._refill.slots if self._refill else 0)
         # As many again may have left their slots, and one thread receives.
         with ThreadPoolExecutor(2 * slots + 1) as pool:
@@ -221,8 +221,3 @@ class Consumer:
         finished, self._finished = self._finished, []
         with tolerated("delete messages"):
             self._queue.delete(finished)
-
-
-def _from_record(record: SQSRecord, visible_at: float) -> Received:
-    receives = int(record.attributes.approximate_receive_count)
-    return Received(record.message_id, record.receipt_handle, record.body, receives, visible_at)

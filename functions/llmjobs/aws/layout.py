@@ -1,9 +1,12 @@
 """The resources that the functions expect. The stack and the local host both build from these facts."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from llmjobs import limits
+
+if TYPE_CHECKING:
+    from llmjobs.config import Config
 
 PARTITION_KEY = "pk"
 SORT_KEY = "sk"
@@ -30,6 +33,7 @@ LONG_WORKER_TIMEOUT = 1800
 WEBHOOK_TIMEOUT = 300
 WEBHOOK_MEMORY_MB = 512
 SWEEPER_TIMEOUT = 60
+TRACER_TIMEOUT = 20
 API_TIMEOUT = 29
 # Also the longest that a REST API streams.
 STREAMER_TIMEOUT = 900
@@ -64,6 +68,8 @@ WEBHOOKS = QueueSpec("webhooks", WEBHOOK_TIMEOUT + 60, dead_letters=DEAD_WEBHOOK
 JOB_QUEUES = (JOBS, SOLO_JOBS, LONG_JOBS)
 LIVE_QUEUES = (*JOB_QUEUES, WEBHOOKS)
 QUEUES = (DEAD_JOBS, DEAD_WEBHOOKS, *LIVE_QUEUES)
+# Only with `[traces]`. What the collector has not taken in an hour is dropped.
+SPANS = QueueSpec("spans", 6 * TRACER_TIMEOUT, limits.HOUR)
 
 ALARM_TOPIC_VARIABLE = "LLMJOBS_ALARM_TOPIC"
 TABLE_VARIABLE = "LLMJOBS_TABLE"
@@ -90,8 +96,12 @@ RUNTIME_VARIABLES = {
 }
 
 
+def queues_of(config: "Config") -> tuple[QueueSpec, ...]:
+    return (*QUEUES, SPANS) if config.traces else QUEUES
+
+
 def secret_name(stack: str, provider: str) -> str:
-    """The secret whose whole value is the provider's key."""
+    """The secret whose whole value is the provider's key, or the collector's headers."""
     return f"{stack}/providers/{provider}"
 
 

@@ -53,6 +53,11 @@ class Received:
     receives: int
     visible_at: float
 
+    @classmethod
+    def of(cls, record: "SQSRecord", visible_at: float) -> "Received":
+        receives = int(record.attributes.approximate_receive_count)
+        return cls(record.message_id, record.receipt_handle, record.body, receives, visible_at)
+
     @cached_property
     def message(self) -> Message | None:
         return read_message(self.body)

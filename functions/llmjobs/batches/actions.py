@@ -16,6 +16,7 @@ from llmjobs.jobs.submit.tenant_limits import check_budget
 from llmjobs.service import Service
 from llmjobs.stepper import send_steps
 from llmjobs.tenants.store import retention_seconds, settings_of
+from llmjobs.traces.context import callers_trace
 
 
 def create(
@@ -45,6 +46,7 @@ def create(
             tenant=tenant_name,
             by_member=not by_admin,
             defaulted=sorted({"timeout_seconds", "max_attempts"} - request.model_fields_set),
+            trace=callers_trace(),
             created_at=now,
             input_bytes=file.bytes if file else len(messages),
             of_messages=not file,

@@ -163,6 +163,12 @@ class Batch(Parent):
         return self.counts.usage
 
     @property
+    def error_code(self) -> str | None:
+        if self.status is BatchStatus.FAILED:
+            return self.faults[0].code
+        return self.status if self.status is BatchStatus.EXPIRED else None
+
+    @property
     def log_fields(self) -> dict[str, object]:
         return {"batch": self.id, "lines": self.total}
 

@@ -6,6 +6,7 @@ from llmjobs.erasure.model import Erasure, erasure_key, new_erasure
 from llmjobs.erasure.schemas import ErasureView
 from llmjobs.errors import Conflict, NotFound
 from llmjobs.jobs.children.parents import Parent
+from llmjobs.jobs.children.spans import trace_parent
 from llmjobs.jobs.selection import line_prefix
 from llmjobs.service import Service
 from llmjobs.shapes import whole_seconds
@@ -41,7 +42,8 @@ def delete_parent(service: Service, caller: ApiKey, kind: type[Parent], parent_i
     if not parent or not caller.may_see(parent.tenant):
         raise missing
     erasure = new_erasure(parent.tenant, kind.kind, parent.id, now).but(job_prefix=line_prefix(parent.id))
-    _, parent = advance(service, parent, lambda row: row.deleted(erasure.id, now), lambda before, after: [erasure])
+    before, parent = advance(service, parent, lambda row: row.deleted(erasure.id, now), lambda *_: [erasure])
+    trace_parent(service, before, parent)
     if parent.erasure_id == erasure.id:
         log("erasure.started", id=erasure.id, tenant=parent.tenant, subject=parent.id)
         return erasure

@@ -19,6 +19,7 @@ from llmjobs.files.uploads import Upload
 from llmjobs.ids import id_floor
 from llmjobs.jobs import actions
 from llmjobs.jobs.children.parents import Parent
+from llmjobs.jobs.children.spans import trace_parent
 from llmjobs.jobs.children.store import erase_remains
 from llmjobs.jobs.state.model import UNFINISHED, Job
 from llmjobs.jobs.submit.staging import Staged, tend_staged
@@ -65,6 +66,7 @@ def erase_staged(service: Service, erasure: Erasure, staged: Staged) -> Fate:
 
 def erase_parent(service: Service, erasure: Erasure, parent: Parent) -> Fate:
     before, parent = service.table.change(parent, lambda row: row.deleted(erasure.id, service.clock.now()))
+    trace_parent(service, before, parent)
     erase_remains(service, parent)
     return Fate.PASSED if before.deleted_at else Fate.ERASED
 

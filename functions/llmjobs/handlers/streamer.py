@@ -8,10 +8,12 @@ from llmjobs.api.asgi import WebApp
 from llmjobs.aws import layout
 from llmjobs.handlers.invocation import Event, entry_point
 from llmjobs.service import Service
+from llmjobs.traces.spans import sending_spans
 
 
 def work(service: Service, event: Event, return_by: float) -> Event:
-    respond_in_parts(service, event, return_by, event["connection"])
+    with sending_spans(service):
+        respond_in_parts(service, event, return_by, event["connection"])
     return {}
 
 

@@ -16,6 +16,7 @@ from llmjobs.jobs.worker.refused_keys import take_check
 from llmjobs.pacing.provider_tests import ProviderTest
 from llmjobs.providers.registry import Providers
 from llmjobs.service import Service
+from llmjobs.traces.spans import sending_spans
 from llmjobs.upkeep.kinds import KINDS
 from llmjobs.upkeep.probe import Probe, take_probe
 
@@ -43,7 +44,8 @@ def work(service: Service, event: Event, return_by: float) -> Event:
     handlers[KEY_CHECK] = partial(take_check, service)
     handlers[ProviderTest.kind] = partial(take_test, service)
     consumer = Consumer(queue, service.clock, handlers, refill)
-    return consumer.run(event, spec.visibility_seconds)
+    with sending_spans(service):
+        return consumer.run(event, spec.visibility_seconds)
 
 
 def warm_up(service: Service) -> None:

@@ -30,6 +30,7 @@ from llmjobs.service import Service
 from llmjobs.stepper import send_steps
 from llmjobs.telemetry import log, tolerated
 from llmjobs.tenants.store import settings_of
+from llmjobs.traces.context import callers_trace
 
 Seen = TypeVar("Seen")
 
@@ -85,7 +86,7 @@ def _write_job(
     service: Service, draft: Draft, place: Place | None, receipt: Receipt | None, also: Sequence[Record]
 ) -> Job:
     """Raises Stale if the job, or the receipt, exists already, and NoRoom if the place has been taken."""
-    job = draft.job.but(place=place)
+    job = draft.job.but(place=place, trace=callers_trace())
     if job.has_objects:
         note_staging(service.table, job, bodies.folder_of(job.id))
     request = (

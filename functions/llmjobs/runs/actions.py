@@ -26,6 +26,7 @@ from llmjobs.service import Service
 from llmjobs.stepper import send_steps
 from llmjobs.tally import to_nanos
 from llmjobs.tenants.store import retention_seconds, settings_of
+from llmjobs.traces.context import callers_trace
 
 # Finding the table in a larger workbook could outlast the request, so a worker does it.
 _CHECKED_WORKBOOK_BYTES = 5 * limits.MB
@@ -129,6 +130,7 @@ def _create(
         ),
         id=run_id,
         tenant=tenant_name,
+        trace=callers_trace(),
         created_at=now,
         by_member=not by_admin,
         priority=request.priority or tenant.default_priority,

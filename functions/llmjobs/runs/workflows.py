@@ -11,6 +11,7 @@ from llmjobs import limits
 from llmjobs.aws.bucket import in_order
 from llmjobs.aws.table import Stale
 from llmjobs.jobs.children.parents import number_of
+from llmjobs.jobs.children.spans import trace_under
 from llmjobs.jobs.children.tracking import numbers_away, put_away
 from llmjobs.jobs.children.window import window_after
 from llmjobs.jobs.schemas import Status
@@ -141,6 +142,7 @@ def _draft(service: Service, run: Run, recipe: WorkflowRecipe, number: int, row:
     workflow = Workflow(
         id=run.workflow_id(number),
         tenant=run.tenant,
+        trace=trace_under(service.config, run, number),
         created_at=now,
         priority=run.priority,
         reuse=run.reuse,
@@ -167,4 +169,5 @@ def _draft(service: Service, run: Run, recipe: WorkflowRecipe, number: int, row:
 def _retried(service: Service, run: Run, workflow: Workflow) -> Workflow:
     now = service.clock.now()
     again = transitions.retry(workflow, number=workflow.round, max_cost_usd=None, expires_at=run.expires_at, now=now)
-    return again.but(max_cost_usd=run.max_cost_usd, spent_uncapped=run.spent_uncapped)
+    trace = trace_under(service.config, run, number_of(workflow.id))
+    return again.but(max_cost_usd=run.max_cost_usd, spent_uncapped=run.spent_uncapped, trace=trace)

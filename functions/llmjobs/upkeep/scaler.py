@@ -24,7 +24,7 @@ SCALED_QUEUES = (layout.JOBS, layout.LONG_JOBS, layout.WEBHOOKS)
 BACKLOG_MESSAGES = 10
 # The lowest ceiling that Lambda accepts.
 LEAST_CONCURRENCY = 2
-SOLO_CONCURRENCY = LEAST_CONCURRENCY
+SOLO_CONCURRENCY = TRACER_CONCURRENCY = LEAST_CONCURRENCY
 WEBHOOK_CONCURRENCY = 20
 # What one sender allows one receiver.
 _WEBHOOK_SLOTS = 50
@@ -84,6 +84,7 @@ def ceilings(config: Config, quota: int, loads: Mapping[layout.QueueSpec, Load])
     # Workers hold their invocations for minutes, so on a new account's quota of 10 they could shut the API out.
     webhooks, long_workers = (_clamp(quota // 10, LEAST_CONCURRENCY, wanted) for wanted in (webhooks, long_workers))
     others = webhooks + SOLO_CONCURRENCY + min(long_workers, long_jobs.running + long_jobs.waiting)
+    others += TRACER_CONCURRENCY if config.traces else 0
     for_api = _clamp(quota // 5, 2, 100)
     workers = _clamp(quota - for_api - others - held.seats_for(quota), LEAST_CONCURRENCY, workers)
     return Ceilings(

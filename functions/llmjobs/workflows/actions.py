@@ -17,6 +17,7 @@ from llmjobs.shapes import Priority
 from llmjobs.stepper import advance, send_steps
 from llmjobs.telemetry import tolerated
 from llmjobs.tenants.store import Tenant, retention_seconds, settings_of
+from llmjobs.traces.context import callers_trace
 from llmjobs.workflows import checks, graph, objects, presets, transitions
 from llmjobs.workflows.model import StepState, Workflow
 from llmjobs.workflows.schemas import StepRequest, WorkflowRequest
@@ -95,6 +96,7 @@ def _draft(
         **request.model_dump(include={"metadata", "reference", "webhook_url", "max_cost_usd", "expires_in_seconds"}),
         id=new_id("wf", now),
         tenant=tenant.id,
+        trace=callers_trace(),
         created_at=now,
         priority=priority,
         output=request.output,

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from llmjobs import limits
 from llmjobs.aws.records import Key, Stored
 from llmjobs.ids import run_id_in
-from llmjobs.jobs.children.parents import Parent
+from llmjobs.jobs.children.parents import Parent, StepSummary
 from llmjobs.jobs.schemas import Status
 from llmjobs.tally import Tally
 from llmjobs.workflows.schemas import StepStatus, StepType
@@ -83,6 +83,11 @@ class StepState(Stored):
         """Whether it has jobs to make now."""
         return self.status is StepStatus.IN_PROGRESS and self.calls_model and self.cursor < self.total
 
+    @property
+    def summary(self) -> StepSummary:
+        error = self.error.code if self.error and self.status is StepStatus.FAILED else None
+        return StepSummary(self.name, self.status, self.started_at, self.ended_at, self.usage, error)
+
     def number(self, index: int) -> int:
         return self.position * _STEP_NUMBERS + index
 
@@ -141,6 +146,10 @@ class JobLikeParent(Parent):
     def state(self) -> str:
         return self.status
 
+    @property
+    def error_code(self) -> str | None:
+        return self.error.code if self.error and self.status is Status.FAILED else None
+
 
 class Workflow(JobLikeParent):
     kind: ClassVar[str] = "workflow"
@@ -160,6 +169,13 @@ class Workflow(JobLikeParent):
 
     def step_of(self, number: int) -> StepState:
         return self.steps[number // _STEP_NUMBERS]
+
+    def step_name(self, number: int) -> str:
+        return self.step_of(number).name
+
+    @property
+    def step_summaries(self) -> list[StepSummary]:
+        return [step.summary for step in self.steps]
 
     def with_step(self, step: StepState) -> "Workflow":
         return self.but(steps=[step if each.position == step.position else each for each in self.steps])

@@ -17,6 +17,7 @@ from llmjobs.aws.table import Stale
 from llmjobs.config import Target
 from llmjobs.errors import RequestError
 from llmjobs.jobs.children.parents import P, Parent, number_of
+from llmjobs.jobs.children.spans import trace_under
 from llmjobs.jobs.children.tracking import is_away, look_at_children, put_away, waiting_for
 from llmjobs.jobs.children.window import Flow, room_for
 from llmjobs.jobs.reuse.holds import Holds
@@ -24,6 +25,7 @@ from llmjobs.jobs.state import bodies, transitions
 from llmjobs.jobs.state.log_lines import log_refused
 from llmjobs.jobs.state.model import Job
 from llmjobs.jobs.state.phases import Parked
+from llmjobs.jobs.state.spans import trace_job
 from llmjobs.jobs.state.spec import Size, Spec
 from llmjobs.jobs.state.store import apply
 from llmjobs.jobs.state.ways import PROVIDER_BATCH, choose_way
@@ -236,6 +238,7 @@ class Feeder(Generic[P]):
         for job in jobs:
             if job.status.is_final:
                 log_refused(job)
+                trace_job(self._service, None, job)
         send_steps(self._service, [*queued, parent] if with_step else queued)
         return parent
 
@@ -269,6 +272,7 @@ def _job_for(
         pinned=_pinned_target(service, parent, job),
     )
     job = _after_earlier_round(before, job.but(parent=parent.id, spec=spec))
+    job = job.but(trace=trace_under(service.config, parent, item.number))
     if isinstance(draft, Refusal):
         return transitions.fail(job, seq=job.seq, code=draft.error.code, message=draft.error.message, now=now), b""
     return _pooled_if_economy(service, job, draft.payload), draft.payload

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 from llmjobs import limits
 from llmjobs.aws.bucket import Multipart
@@ -20,6 +20,16 @@ from llmjobs.stepper import Scheduled
 from llmjobs.tally import NANOS_PER_DOLLAR, Tally, to_nanos
 
 
+class StepSummary(NamedTuple):
+    name: str
+    status: str
+    started_at: float | None
+    ended_at: float | None
+    usage: Tally
+    # The code of its error, if it failed.
+    error: str | None
+
+
 class Parent(Scheduled):
     leads_others: ClassVar[bool] = True
     format: ClassVar[int] = 3
@@ -32,6 +42,8 @@ class Parent(Scheduled):
     reuse: ReuseMode = "off"
     reference: str | None = None
     tags: dict[str, str] = {}
+    # The span above it, if there is one. See `traces/context.py`.
+    trace: str | None = None
     webhook_url: str | None = None
     # Its payloads may have only the fields that members may send.
     by_member: bool = False
@@ -44,6 +56,7 @@ class Parent(Scheduled):
 
     # `retry` starts another round.
     round: int = 1
+    retried_at: float | None = None
     expires_at: float
     cancelling_at: float | None = None
     # A child has found the cap spent, so no more are started.
@@ -114,6 +127,19 @@ class Parent(Scheduled):
     def log_fields(self) -> dict[str, object]:
         return {"id": self.id}
 
+    @property
+    def error_code(self) -> str | None:
+        """Why it failed, if it did."""
+        raise NotImplementedError
+
+    @property
+    def step_summaries(self) -> list[StepSummary]:
+        """For its trace. Only a workflow has steps between it and its children."""
+        return []
+
+    def step_name(self, number: int) -> str | None:
+        return None
+
     def job_id(self, number: int) -> str:
         return f"{line_prefix(self.id)}{number:0{self.digits}d}"
 
@@ -139,6 +165,7 @@ class Parent(Scheduled):
         is_first_cap = max_cost_usd is not None and self.max_cost_usd is None
         return self.but(
             round=self.round + 1,
+            retried_at=now,
             max_cost_usd=max_cost_usd or self.max_cost_usd,
             spent_uncapped=self.usage.nanos if is_first_cap else self.spent_uncapped,
             reached_cap=False,

@@ -12,6 +12,7 @@ from llmjobs.errors import NotFound
 from llmjobs.jobs.actions import poll
 from llmjobs.jobs.children.parents import P, Parent
 from llmjobs.jobs.children.shares import give_up_place
+from llmjobs.jobs.children.spans import trace_parent
 from llmjobs.jobs.children.tracking import CANCEL_GRACE, Children, look_at_children
 from llmjobs.jobs.selection import line_prefix
 from llmjobs.service import Service
@@ -78,6 +79,7 @@ def change_parent(
     before, after = advance(service, parent, transition, events)
     if after.state != before.state:
         log_state(after)
+        trace_parent(service, before, after)
     return after
 
 

@@ -50,6 +50,8 @@ class Job(Stepped):
     created_at: float
     # The id of the batch, workflow or run that made it, which has the events in its place.
     parent: str | None = None
+    # The span above it, if there is one. See `traces/context.py`.
+    trace: str | None = None
     spec: Spec
     size: Size
     round: Round = Round()

@@ -20,6 +20,7 @@ from llmjobs.jobs.state.bodies import ROW_BYTES
 from llmjobs.jobs.state.log_lines import log_transition
 from llmjobs.jobs.state.model import Job, job_key
 from llmjobs.jobs.state.phases import Ready
+from llmjobs.jobs.state.spans import trace_job
 from llmjobs.jobs.views import response_id_of, status_of, summary
 from llmjobs.outcome import Outcome
 from llmjobs.pacing.admission import Admission
@@ -66,6 +67,7 @@ def apply(service: Service, job: Job, transition: Transition, *, also: Sequence[
     if after is not before:
         ledger.note(booked)
         log_transition(before, after)
+        trace_job(service, before, after)
         _let_go(service, before, after)
         wake_parents(service, [] if before.status.is_final else [after])
     return after
@@ -119,6 +121,7 @@ def commit_together(service: Service, pairs: Sequence[tuple[Job, Job]], *others:
     ledger.note(booked)
     for before, after in changed:
         log_transition(before, after)
+        trace_job(service, before, after)
         _let_go(service, before, after)
     send_steps(service, [after for before, after in changed if after.seq != before.seq])
     wake_parents(service, [after for before, after in changed if not before.status.is_final])

@@ -1,0 +1,1 @@
+"""OpenTelemetry traces. Spans are made from rows, queued, and exported by a function of their own."""
