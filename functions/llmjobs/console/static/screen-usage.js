@@ -76,7 +76,7 @@ function aboutTag(tag, names, rows) {
   const howTo = "Set some with a request's tags, the header x-llmjobs-tags, or --tag in a command.";
   if (!tag) return notice("info", `No work in this period has a tag. ${howTo}`);
   const choices = Object.fromEntries([...names, tag].map((name) => [name, name]));
-  const limit = "A tenant's month tells only so many tag names and values apart.";
+  const limit = "A tenant has passed the monthly limit on tag names or values.";
   return [
     h("label.tag-choice", "Tag", menu("Tag", "tag", choices, tag)),
     !rows.some((row) => row.tag) && notice("info", `No work in this period has the tag ${tag}.`),
