@@ -146,6 +146,7 @@ def test_every_attempt_is_metered_and_totals_are_counted_once(world):
             "tenant": "default",
             "tenant_erased_at": None,
             "provider": None,
+            "tag": None,
             "model": "m",
             "jobs": 2,
             "calls": 3,
