@@ -10,6 +10,7 @@ from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.state.attempt_log import UNCERTAIN
 from llmjobs.jobs.state.bodies import Body, object_key
 from llmjobs.jobs.state.model import Job
+from llmjobs.jobs.state.story import waits_of
 from llmjobs.outcome import Verdict
 from llmjobs.runs.ending import SAVINGS_SHARD
 from llmjobs.runs.model import Run
@@ -134,6 +135,15 @@ def _not_cut_by_us(evidence, jobs):
                 yield f"{job.id} has an answer that our own limit cut"
 
 
+def _time_adds_up(evidence, jobs):
+    for job in (each for each in jobs.values() if each.ended_ms and not each.open_remote_attempt):
+        told = sum(each.duration_ms or 0 for each in (*waits_of(job), *job.attempts))
+        # A provider may go on with a call after the job's end.
+        life = max([job.ended_ms, *(each.ended_ms for each in job.attempts if each.remote)]) - job.created_ms
+        if told != life:
+            yield f"{job.id} lived for {life} ms, and its waits and attempts tell of {told}"
+
+
 def _events_arrived(evidence, jobs):
     arrived = {event["id"] for event in evidence.acknowledged}
     deliveries = evidence.rows(Delivery)
@@ -234,6 +244,7 @@ _CHECKS = (
     _runs_ended,
     _bought_once,
     _not_cut_by_us,
+    _time_adds_up,
     reuse_is_exact,
     _events_arrived,
     _usage_adds_up,

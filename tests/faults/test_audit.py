@@ -93,6 +93,10 @@ def _end_regardless(job, now):
     return job.but(phase=Ended(status=Status.CANCELLED, ended_at=now))
 
 
+def _forgetting(job, reason, until):
+    return job.but(waits=[])
+
+
 def _unconditional(table, read, new):
     return {"TableName": table.name, "Item": new.to_item()}
 
@@ -102,6 +106,7 @@ BREAKS = {
     "still due": (a_job_is_deleted, mock.patch.dict(KINDS, job=replace(KINDS["job"], tend=mock.Mock()))),
     "bought again": (the_worker_dies_after_storing, mock.patch.object(Bodies, "recover_answer", return_value=None)),
     "ended more than once": (a_finished_job_is_cancelled, mock.patch.object(transitions, "cancel", _end_regardless)),
+    "waits and attempts": (the_message_is_lost, mock.patch.object(transitions, "note_wait", _forgetting)),
     "no fitting final event": (the_receiver_refuses, mock.patch.object(store, "deliveries_for", return_value=[])),
     "neither arrived nor is listed": (the_receiver_refuses, mock.patch.object(Try, "succeeded", True)),
     "usage totals": (two_sweepers_count_one_job, mock.patch.object(Table, "_put_if_unchanged", _unconditional)),

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from llmjobs.config import Config, Target
 from llmjobs.jobs.children.window import window_after
 from llmjobs.jobs.state import transitions
@@ -9,15 +11,28 @@ from llmjobs.jobs.worker.start import Watch
 from llmjobs.limits import HOUR, KB, MINUTE
 from tests.benchmarks.meter import item_bytes
 from tests.support.aws import TABLE
+from tests.support.servers import chat, error
+
+# For a job's tags and its traceparent.
+SPARE_BYTES = 60
+REQUEST_ID = {"x-request-id": "req_" + "0123456789abcdef" * 2}
 
 
-def test_a_finished_jobs_row_is_one_write_unit(world):
+@pytest.mark.parametrize(
+    "reply", [chat(headers=REQUEST_ID), error(400, "Invalid value for 'temperature'.", REQUEST_ID, type="invalid")]
+)
+def test_an_ended_jobs_row_is_one_write_unit(world, reply):
     world.configure(main={"models": {"gpt-4o-mini": {"prices": {"input": 150, "output": 600}}}})
+    world.provider.play(lambda request: world.clock.advance(4.321) or reply)
+    world.clock.advance(0.123)
+    job_id = world.submit(model="gpt-4o-mini")
+    world.clock.advance(1.234)
+    world.settle()
 
-    row = world.row(world.finish(model="gpt-4o-mini")["id"])
+    row = world.row(job_id)
 
-    assert (row.needs_counting, row.usage.priced) == (True, 1)
-    assert item_bytes(row.to_item()) <= KB
+    assert (row.needs_counting, len(row.waits), bool(row.attempts[0].outcome.request_id)) == (True, 1, True)
+    assert item_bytes(row.to_item()) <= KB - SPARE_BYTES
 
 
 def test_a_worker_reads_a_job_and_its_request_together(world):

@@ -10,6 +10,7 @@ from llmjobs.aws import layout
 from llmjobs.aws.records import FORMAT
 from tests.support import aws
 from tests.support.economy import priced_simulator
+from tests.support.story import assert_adds_up, waited
 
 
 def restore(world, number):
@@ -46,6 +47,9 @@ def test_format_1_opens_whole_and_finishes(world):
     jobs = {job["id"]: job for job in client.get("/v1/jobs").json()["data"]}
     assert [job["id"] for job in jobs.values() if job["status"] != "completed"] == [ids["failed"]]
     assert (jobs[ids["failed"]]["error"]["message"], jobs[ids["failed"]]["metadata"]) == ("No.", {"matter": 7})
+    for job in jobs.values():
+        assert_adds_up(job)
+    assert "unknown" in waited(jobs[ids["waiting"]])
     assert world.get(ids["large"])["output_text"] == "Long. " * 3000
     assert client.get(f"/v1/batches/{ids['batch']}").json()["request_counts"] == {
         "total": 2,
@@ -77,6 +81,9 @@ def test_format_2_opens_whole_and_finishes(world):
     world.run(12 * limits.MINUTE, sweep_every=4 * limits.MINUTE)
 
     assert {job["status"] for job in world.api.get("/v1/jobs").json()["data"]} == {"completed"}
+    for job in world.api.get("/v1/jobs").json()["data"]:
+        assert_adds_up(job)
+    assert "unknown" in waited(world.get(ids["parked"]))
     assert world.get(ids["unchecked"])["output_json"] == {}
     assert "unchecked" not in simulator.bought()
     assert client.get(f"/v1/batches/{ids['batch']}").json()["request_counts"]["completed"] == 2

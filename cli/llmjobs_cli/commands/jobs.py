@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
+from llmjobs_cli.commands.job_story import show_story, time_taken
 from llmjobs_cli.commands.options import (
     AsJson,
     BatchOption,
@@ -34,7 +35,7 @@ RESET_NOTICE = "\n[llmjobs: that attempt failed; discard the text above]"
 def get(
     job_id: JobId, wait: Wait = False, stream: Stream = False, timeout: Timeout = None, as_json: AsJson = False
 ) -> None:
-    """Show a job and its answer."""
+    """Show a job, its waits and attempts, and its answer."""
     with connect() as client:
         if wait or stream or timeout is not None:
             follow(client, job_id, stream=stream, timeout=timeout, as_json=as_json)
@@ -140,7 +141,7 @@ def show_job(job: "JobView", as_json: bool) -> None:
         "model": job.model,
         "created": moment(job.created_at),
         "ended": moment(job.ended_at),
-        **{f"attempt {each.number}": f"{each.provider}/{each.model} {each.outcome}" for each in job.attempts},
+        "took": time_taken(job),
         "finish": job.finish_reason,
         "tokens": usage.input_tokens and f"{usage.input_tokens} in, {usage.output_tokens} out",
         "cost": None if usage.cost_usd is None else f"${usage.cost_usd:.6f}, estimated",
@@ -151,6 +152,7 @@ def show_job(job: "JobView", as_json: bool) -> None:
     for name, value in facts.items():
         if value:
             say(f"{name:10} {' '.join(str(value).split())}")
+    show_story(job)
     if job.result is not None:
         say(f"\n{_answer(job)}")
     return None

@@ -4,6 +4,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from random import Random
 from typing import Any
 
@@ -14,9 +15,10 @@ from llmjobs_cli.simulator.converse.batches import objects_held
 from llmjobs_cli.simulator.counts import Counts
 from llmjobs_cli.simulator.rate_limit import RateLimit
 from llmjobs_cli.simulator.routes import route
-from llmjobs_cli.simulator.wire import Call, Refusal, Reply
+from llmjobs_cli.simulator.wire import Call, Refusal, Reply, new_id
 
 HEALTHY = Behaviour()
+_REQUEST_ID_HEADERS = {"openai": "x-request-id", "anthropic": "request-id", "converse": "x-amzn-requestid"}
 
 
 class SimulatedProvider:
@@ -76,10 +78,12 @@ class SimulatedProvider:
 
     def handle(self, call: Call) -> Reply:
         try:
-            return self._serve(call)
+            reply = self._serve(call)
         except Refusal as refusal:
             self._counts.bad_requests += refusal.status == 400
-            return refusal.reply(call.protocol)
+            reply = refusal.reply(call.protocol)
+        name = _REQUEST_ID_HEADERS.get(call.protocol)
+        return replace(reply, headers={**reply.headers, name: new_id("req_")}) if name else reply
 
     def _serve(self, call: Call) -> Reply:
         operation, handler = route(call)

@@ -32,7 +32,6 @@ _SHORT = {
     "models": "ms",
     "number": "n",
     "outcome": "o",
-    "prompt_tokens": "pt",
     "provider": "p",
     "request_bytes": "rb",
     "request_id": "ri",
@@ -62,6 +61,9 @@ def flatten(fields: dict[str, Any], status: Status) -> str:
         fields["status"] = status
     if fields.get("parent", "").startswith("batch_"):
         fields["batch_id"] = fields.pop("parent")
+    # An error is nearly always the last attempt's outcome, with a little more.
+    if (error := fields.get("error")) and (last := _last_outcome(fields)) and last.keys() <= error.keys():
+        fields["error_adds"] = {name: value for name, value in fields.pop("error").items() if last.get(name) != value}
     # Even when empty, since a row without them is one whose waits are unknown.
     if waits := fields.setdefault("waits", []):
         fields["waits"] = [_packed(Waited(*each), in_ms(fields["created_at"])) for each in waits]
@@ -71,6 +73,8 @@ def flatten(fields: dict[str, Any], status: Status) -> str:
 def group(document: dict[str, Any], groups: Mapping[str, Sequence[str]]) -> dict[str, Any]:
     """A field that belongs to no group stays on the job, whether or not this deployment knows it."""
     flat: dict[str, Any] = _renamed(document, _LONG)
+    if "error_adds" in flat:
+        flat["error"] = _last_outcome(flat) | flat.pop("error_adds")
     if waits := flat.setdefault("waits", None):
         flat["waits"] = [_unpacked(in_ms(flat["created_at"]), *each) for each in waits]
     grouped = {
@@ -83,6 +87,10 @@ def group(document: dict[str, Any], groups: Mapping[str, Sequence[str]]) -> dict
     if "batch_id" in flat:
         flat["parent"] = flat.pop("batch_id")
     return flat | grouped | {"phase": phase}
+
+
+def _last_outcome(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return fields["attempts"][-1].get("outcome", {}) if fields.get("attempts") else {}
 
 
 def _renamed(value: Any, names: Mapping[str, str]) -> Any:
