@@ -21,6 +21,7 @@ print(json.dumps([
     [each.status for each in client.workflows.list()],
     client.batches.get(batch).usage.cost_usd,
     client.jobs.get(job).output_text,
+    [len(each.attempts) for each in client.jobs.list()],
 ]))
 """
 
@@ -35,6 +36,7 @@ def test_the_released_client_reads_values_and_reused_answers(world, tmp_path):
         f"workflows/{workflow}/steps/result",
         f"batches/{batch}",
         f"jobs/{job}",
+        "jobs",
     ]
     replies = {f"/v1/{path}": world.api.get(f"/v1/{path}").json() for path in paths}
 
@@ -48,5 +50,6 @@ def test_the_released_client_reads_values_and_reused_answers(world, tmp_path):
     )
 
     said = {"said": "An answer."}
-    assert json.loads(read.stdout) == [said, [said], ["completed"], 0, "An answer."]
+    *others, attempts = json.loads(read.stdout)
+    assert (others, sorted(attempts)) == ([said, [said], ["completed"], 0, "An answer."], [0, 0, 1])
     assert len(world.provider.requests) == 1

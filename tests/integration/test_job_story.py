@@ -12,6 +12,7 @@ from llmjobs.jobs.state import transitions
 from llmjobs.jobs.state.model import Job
 from llmjobs.jobs.state.spec import Size, Spec
 from llmjobs.jobs.views import summary
+from llmjobs.jobs.worker import runner
 from llmjobs.limits import HOUR, KB, MINUTE
 from llmjobs.outcome import Outcome, Verdict
 from llmjobs.pacing.admission import Wait
@@ -111,6 +112,17 @@ def test_refusals_and_the_waits_between_them_take_one_entry_each(world, status, 
     assert max(job["waits"], key=lambda each: each["duration_ms"])["reason"] == reason
     assert len(job["waits"]) < 4
     assert_adds_up(job)
+
+
+def test_time_lost_to_a_fault_of_the_service_is_not_put_down_to_the_queue(world, monkeypatch):
+    world.expect_errors("TypeError")
+    job_id = world.submit()
+    with monkeypatch.context() as broken:
+        broken.setattr(runner, "screen", None)
+        world.run(5)
+    world.settle()
+
+    assert waited(world.get(job_id)) == {"internal_error": pytest.approx(6000, abs=10)}
 
 
 def test_the_time_before_a_retry_is_part_of_the_story(world):

@@ -8,6 +8,7 @@ from llmjobs.aws import layout
 from llmjobs.jobs.waiting.causes import Cause, keep_cause
 from llmjobs.limits import HOUR, MINUTE
 from llmjobs.upkeep import sweeper
+from tests.support.story import waited
 
 WRITES = ("PutItem", "UpdateItem", "TransactWriteItems", "BatchWriteItem")
 
@@ -44,7 +45,7 @@ def calls_about(world, ids):
 def test_a_parked_job_costs_nothing_and_starts_within_ten_seconds_of_its_release(world, hold, monkeypatch):
     ids, release = parked(world, hold, 3)
     world.settle()
-    assert world.get(ids[0])["waiting"]
+    reason = world.get(ids[0])["waiting"]["reason"]
     # These sample a fixed number of jobs, however many are parked.
     monkeypatch.setattr(sweeper, "take_pulse", lambda *_: None)
     monkeypatch.setattr(sweeper, "oldest_job_seconds", lambda *_: 0)
@@ -57,6 +58,7 @@ def test_a_parked_job_costs_nothing_and_starts_within_ten_seconds_of_its_release
     release()
     world.run(10)
     assert [world.get(each)["status"] for each in ids] == ["completed"] * 3
+    assert waited(world.get(ids[0]))[reason] >= HOUR * 1000
 
 
 def test_a_resume_wakes_many_jobs_and_none_of_another_tenants(world):
