@@ -59,7 +59,7 @@ def test_a_run_is_estimated_then_started_from_a_file_and_its_results_are_saved(w
     assert [(row["text"], row["answer"] or row["status"]) for row in rows] == [
         *(("a", "Of Sort a"), ("'=1+1", "Of Sort =1+1"), ("a", "Of Sort a"), ("bad", "failed"))
     ]
-    console.follow("1 row failed")
+    console.follow("See which")
     expect(console.rows).to_have_count(1)
     console.follow("Row 4")
     expect(console.card("Details")).to_contain_text("Runrun_…")
@@ -123,7 +123,7 @@ def test_a_schedule_is_made_says_why_a_turn_failed_and_is_mended_paused_and_dele
     expect(console.card("What it runs")).to_contain_text("s3://data/rows.csvModelmCost cap$5.00")
     night()
 
-    expect(console.rows.locator(".badge")).to_have_text(["Completed", "Not started"])
+    expect(console.rows.locator(".badge")).to_have_text(["Completed", "Refused"])
     assert not world.service().table.get(Schedule, schedule_key(path.rpartition("/")[2])).by_admin
     console.press(f"Pause {name}")
     expect(console.card("Next runs")).to_contain_text("None, while it is paused")
@@ -132,6 +132,22 @@ def test_a_schedule_is_made_says_why_a_turn_failed_and_is_mended_paused_and_dele
     console.press("Delete…")
     console.press("Delete schedule")
     expect(console.main).to_contain_text("No schedules yet")
+
+
+def test_documents_are_uploaded_once_although_the_estimate_is_left_and_asked_for_again(world, console, runs):
+    files = [{"name": f"{name}.txt", "mimeType": "text/plain", "buffer": name.encode()} for name in "ab"]
+    console.sign_in(world.key("acme"), at="#/runs")
+    console.press("New run")
+    console.dialog.get_by_label("Files").set_input_files(files)
+    fill(console, Model="m", Prompt="Sum it up.", Tags="feature=digest, team = ops")
+    console.press("Estimate")
+
+    console.press("Go back", within=console.page.get_by_role("dialog", name="Start this run?"))
+    console.press("Estimate")
+    console.press("Start run")
+
+    expect(console.card("Details")).to_contain_text("2 documentsTagsfeature=digestteam=ops")
+    assert len(runs.client.get("/v1/files").json()["data"]) == 2
 
 
 def test_only_the_usual_kinds_of_cron_are_put_into_words(console):

@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 
 from tests.support.batches import Batches, line
 from tests.support.console import Console
+from tests.support.runs import Runs, table
 from tests.support.servers import Reply, chat, error
 from tests.support.workflows import Workflows, ask
 
@@ -29,12 +30,17 @@ def fill_with(world, text):
     batch = Batches(world).finish(line(text))
     world.provider.play(chat(text))
     workflow = Workflows(world).finish({"each": ask("{{ item }}", for_each="input.items")}, input={"items": [text]})
+    world.provider.play(chat(text))
+    asked = Runs(world).body(table(text), request={"model": "m", "prompt": f"{text} {{{{ row.text }}}}"})
+    run = Runs(world).finish(asked["input"], request=asked["request"])
+    schedule = world.api.post("/v1/schedules", json={"cron": "0 0 * * *", "run": asked}).json()
     world.api.post("/v1/keys", json={"name": text})
     world.api.post("/v1/webhook_endpoints", json={"name": text, "url": world.hook, "event_types": ["job.cancelled"]})
     world.api.put("/v1/routes/own", json={"targets": [{"provider": "backup", "model": text}]})
     world.sweep()
     pages = {f"jobs/{answered['id']}": 6, f"jobs/{failed['id']}": 2, f"batches/{batch.id}": 4}
     pages |= {f"workflows/{workflow['id']}": 2, "routes": 1, "providers/backup": 1}
+    pages |= {f"runs/{run['id']}": 2, f"schedules/{schedule['id']}": 1}
     return (
         dict.fromkeys(SCREENS, 0) | {"jobs": 4, "webhooks": 1, "usage?by=model": 1, "keys": 1, "endpoints": 1} | pages
     )

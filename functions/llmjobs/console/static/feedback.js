@@ -66,6 +66,8 @@ export function openDialog({ title, body, verb, submit, danger = false, dismiss 
     } catch (error) {
       result = undefined;
       problem.textContent = error.message;
+      // A long form may have it out of sight.
+      problem.scrollIntoView({ block: "nearest" });
       setSending(false);
       if (outdatesScreen(error)) dialog.addEventListener("close", refresh);
     }

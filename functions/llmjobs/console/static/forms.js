@@ -81,6 +81,7 @@ export const amountField = typed(amountIn, { inputmode: "decimal" });
 export const countField = typed(countIn, { inputmode: "numeric" });
 export const textField = typed(String);
 export const secretField = typed(String, { type: "password", autocomplete: "off" });
+export const tagsField = typed(tagsIn, { spellcheck: "false", placeholder: "Optional: name=value, …" });
 export const namesField = typed(namesIn, { spellcheck: "false" });
 
 /** A comma is taken only where it cannot be a decimal one. */
@@ -100,6 +101,14 @@ function namesIn(text) {
   const joined = names.find((name) => /[\s;]/.test(name));
   if (joined) throw new Slip(`"${joined}" looks like several names. Put a comma between them`);
   return names.length ? names : null;
+}
+
+function tagsIn(text) {
+  const pairs = text.split(",").map((pair) => /^\s*(.+?)\s*=(.*)$/.exec(pair)?.slice(1));
+  if (!pairs.every(Boolean)) throw new Slip("must each be written as name=value, with commas between them");
+  const tags = Object.fromEntries(pairs);
+  if (Object.keys(tags).length < pairs.length) throw new Slip("has one name twice");
+  return tags;
 }
 
 /** As `typed`, for a text of several lines. */

@@ -1,7 +1,7 @@
 // Where a job's time went: its waits and its attempts, drawn to scale.
 
 import { h } from "./dom.js";
-import { counted, duration, milliseconds, words } from "./format.js";
+import { cost, duration, milliseconds, words } from "./format.js";
 import { card, toneOf } from "./parts.js";
 import { explain } from "./reasons.js";
 
@@ -26,20 +26,22 @@ export function timelineCard({ waits, attempts, created_at_ms: start, ended_at_m
     );
   }
 
-  const rows = entries.toSorted((one, other) => one.started_at_ms - other.started_at_ms).map(row);
+  const inOrder = (one, other) => one.started_at_ms - other.started_at_ms || lengthOf(one) - lengthOf(other);
+  const rows = entries.toSorted(inOrder).map(row);
   const ticks = [0, 0.5, 1].map((part) => h("span", duration((part * (end - start)) / 1000)));
   const axis = h("li", { "aria-hidden": "true" }, h("div.times", ticks));
-  const calling = attempts.length ? ` · ${sum(attempts)} in ${counted(attempts.length, "attempt")}` : "";
+  const calling = attempts.length ? ` · ${sum(attempts)} calling` : "";
   return card("Timeline", h("ol.spans", rows, axis), h("span.muted", `${sum(waits)} waiting${calling}`));
 }
 
 function ofWait({ reason, count }) {
-  const { tone, text } = explain(reason);
+  const { tone, text } = reason === "retry_backoff" ? { text: "A pause before the next try" } : explain(reason);
   // The colours of success and failure are kept for attempts.
   return { text, tone: tone === "info" ? "neutral" : "warn", merged: count };
 }
 
-function ofAttempt({ number, outcome, status_code: status, calls }) {
-  const text = h("strong", `Attempt ${number}: ${status ? `HTTP ${status}` : words(outcome).toLowerCase()}`);
+function ofAttempt({ number, outcome, status_code: status, calls, usage }) {
+  const figures = [words(outcome), status && `HTTP ${status}`, usage?.cost_usd != null && cost(usage)];
+  const text = [h("strong", `Attempt ${number}`), " ", h("span.muted", figures.filter(Boolean).join(" · "))];
   return { text, tone: toneOf(outcome) === "warn" ? "bad" : toneOf(outcome), merged: calls };
 }

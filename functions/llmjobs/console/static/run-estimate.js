@@ -4,13 +4,13 @@ import { get } from "./api.js";
 import { h, show } from "./dom.js";
 import { counted, money, number } from "./format.js";
 import { card, facts, folded } from "./parts.js";
-import { isMatched } from "./run-progress.js";
+import { hasReached } from "./run-progress.js";
 
 // It does not change and may take seconds, so it is asked for once, and the page does not wait for it.
 let remembered = {};
 
 export function estimateCard(run) {
-  if (!isMatched(run)) return null;
+  if (!hasReached(run, "feeding")) return null;
   if (remembered.id !== run.id) remembered = { id: run.id, asked: get(`v1/runs/${run.id}/estimate`) };
   const box = h("div.estimate", h("p.muted", "Working it out…"));
   remembered.asked.then(

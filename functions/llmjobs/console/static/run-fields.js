@@ -2,18 +2,18 @@
 
 import { get, session } from "./api.js";
 import { h } from "./dom.js";
-import { amountField, choiceField, flagField, proseField, textField } from "./forms.js";
+import { amountField, choiceField, flagField, proseField, tagsField, textField } from "./forms.js";
 
 const FORMATS = { jsonl: "JSON Lines", csv: "CSV", parquet: "Parquet" };
 const PRIORITIES = { "": "The tenant's default", urgent: "Urgent", normal: "Normal", economy: "Economy" };
 
 export function ownerNote(tenant = session.me.tenant) {
-  return session.isAdmin && h("p.muted", `It belongs to ${tenant}. For another tenant, choose that in the top bar.`);
+  return session.isAdmin && h("p.muted", `For ${tenant}. The top bar chooses the tenant.`);
 }
 
 export async function promptFields() {
   const { data: models } = await get("v1/models");
-  const hint = "Name a column as {{ row.text }}. A document is attached by itself.";
+  const hint = "Name a column as {{ row.text }}. Documents are attached.";
   const option = ({ id }) => h("option", { value: id });
   return [
     textField("request.model", "Model", { required: true, list: "models" }),
@@ -27,7 +27,10 @@ export const outputFields = () => [
   choiceField("output.format", "Output format", FORMATS),
 ];
 
-export const reuseField = () => flagField("reuse", "Reuse the answers that are already paid for", { initial: true });
+export const otherFields = () => [
+  tagsField("tags", "Tags"),
+  flagField("reuse", "Reuse the answers that are already paid for", { initial: true }),
+];
 
 export const costFields = () => [
   choiceField("priority", "Priority", PRIORITIES),
@@ -37,7 +40,8 @@ export const costFields = () => [
 /** A run's request by the names of the fields. */
 export function valuesOf(run) {
   const within = (group) => Object.entries(run[group] ?? {}).map(([name, value]) => [`${group}.${name}`, value]);
-  return { ...run, ...Object.fromEntries(["input", "request", "output"].flatMap(within)) };
+  const tags = Object.entries(run.tags ?? {}).map((pair) => pair.join("="));
+  return { ...run, ...Object.fromEntries(["input", "request", "output"].flatMap(within)), tags };
 }
 
 /** A run's request with `values` set in it. One that is null is taken out. */

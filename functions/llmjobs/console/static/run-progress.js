@@ -14,8 +14,9 @@ const STAGES = {
   writing: "Write the output",
 };
 const MARKS = { good: "done", info: "under way", bad: "failed", warn: "stopped", neutral: "not begun" };
+const ORDER = Object.keys(STAGES);
 
-export const isMatched = ({ stage }) => stage === "feeding" || stage === "writing";
+export const hasReached = ({ stage }, wanted) => ORDER.indexOf(stage) >= ORDER.indexOf(wanted);
 
 /** The API's count of failed rows includes those that were stopped. */
 export const rowCounts = ({ counts, stopped_rows: stopped }) => ({
@@ -32,7 +33,7 @@ export function progress(run) {
   }
   const done = `${number(completed)} of ${counted(total, "row")} completed`;
   const others = Object.entries({ reused, failed, stopped, skipped }).filter(([, count]) => count);
-  const text = [done, ...others.map(([name, count]) => `${number(count)} ${name}`)];
+  const text = [done, ...others.map(([name, count]) => `${number(count)}\u00a0${name}`)];
   return h(
     "div.progress",
     meter(done, total, ["good", completed], ["bad", failed], ["warn", stopped], ["neutral", skipped]),
@@ -43,7 +44,8 @@ export function progress(run) {
 export function stages(run) {
   function stage([name, text], place) {
     const tone = toneAt(run, name);
-    const mark = h("span.mark", { role: "img", "aria-label": MARKS[tone] }, tone === "good" ? icon("check") : place + 1);
+    const sign = tone === "good" ? icon("check") : place + 1;
+    const mark = h("span.mark", { role: "img", "aria-label": MARKS[tone] }, sign);
     return h(`li.${tone}`, { "aria-current": tone === "info" && "step" }, mark, text);
   }
 
@@ -51,10 +53,10 @@ export function stages(run) {
   return h("ol.stages", { "aria-label": "Stages" }, shown.map(stage));
 }
 
-function toneAt({ stage, status, output, ended_at: endedAt, stopped_rows: stopped }, name) {
-  const order = Object.keys(STAGES);
+function toneAt(run, name) {
+  const { stage, status, output, ended_at: endedAt, stopped_rows: stopped } = run;
   const present = stage === "writing" && !output ? "feeding" : stage;
-  if (order.indexOf(name) > order.indexOf(present)) return "neutral";
+  if (!hasReached(run, name)) return "neutral";
   if (name === "feeding" && stopped && (endedAt || present !== name)) return "warn";
   if (name !== present || status === "completed" || output?.manifest) return "good";
   if (!endedAt) return "info";

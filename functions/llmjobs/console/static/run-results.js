@@ -7,7 +7,7 @@ import { action, field, openDialog, select } from "./feedback.js";
 import { cost, counted, excerpt, number } from "./format.js";
 import { badge, card, chosen, stacked, tabs } from "./parts.js";
 import { linkTo, pathOf } from "./place.js";
-import { isMatched, rowCounts } from "./run-progress.js";
+import { hasReached, rowCounts } from "./run-progress.js";
 import { pager, table } from "./table.js";
 
 const SHOWN = 10;
@@ -19,7 +19,7 @@ const KINDS = { failed: "Failed", stopped: "Stopped", skipped: "Skipped" };
 const FORMATS = { csv: "CSV, for a spreadsheet", jsonl: "JSON Lines, with every field" };
 
 export async function resultsCard(run, after) {
-  if (!isMatched(run))
+  if (!hasReached(run, "reusing"))
     return !run.ended_at && card("Results", h("p.muted", "They will appear here when the source has been read."));
   const [only, counts] = [chosen("only", KINDS), rowCounts(run)];
   const page = await find(run.id, only, after);
@@ -78,7 +78,7 @@ function cellsOf({ input }) {
 function download(run) {
   const { total } = run.counts;
   if (total > DOWNLOAD_ROWS) {
-    const way = run.output ? `Its output is in ${run.output.s3}.` : "Run it again with an output, to reuse its answers.";
+    const way = run.output ? `Its output is in ${run.output.s3}.` : "A run with an output writes them all to S3.";
     throw new Error(`The console saves up to ${number(DOWNLOAD_ROWS)} rows. ${way}`);
   }
   const status = h("p.muted", { role: "status" }, run.ended_at ? "" : "The run has not ended, so some lack an answer.");

@@ -8,11 +8,11 @@ import { go, linkTo } from "./place.js";
 import { estimateFacts } from "./run-estimate.js";
 import {
   costFields,
+  otherFields,
   outputFields,
   ownerNote,
   promptFields,
   rethrowForForm,
-  reuseField,
   withValues,
 } from "./run-fields.js";
 
@@ -40,8 +40,8 @@ async function describe(tenant) {
       const run = withValues({ input: files && (await inputOf(files)) }, values);
       status.textContent = "Estimating…";
       const estimate = await api.send("v1/estimates", { run }).catch(rethrowForForm);
-      // An error keeps this dialog open, with all that was typed.
-      return (await askToStart(api, run, estimate)) ?? Promise.reject(new Error("Nothing was started."));
+      // On the way back from the estimate, an error without words keeps this dialog open, with all that was typed.
+      return (await askToStart(api, run, estimate)) ?? Promise.reject(new Error());
     } finally {
       status.textContent = "";
     }
@@ -53,8 +53,8 @@ async function describe(tenant) {
     textField("input.s3", "Or an address in S3", { placeholder: "s3://bucket/rows.csv" }),
     ...(await promptFields()),
     outputFields(),
-    countField("sample", "Sample", { placeholder: "All rows", hint: "Try this many rows first." }),
-    reuseField(),
+    countField("sample", "Rows to sample", { placeholder: "All" }),
+    ...otherFields(),
     status,
   ];
   return askForm({ title: "New run", fields, verb: "Estimate", submit });

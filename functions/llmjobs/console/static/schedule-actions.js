@@ -9,11 +9,11 @@ import { askForm, jsonField, textField } from "./forms.js";
 import { go, linkTo } from "./place.js";
 import {
   costFields,
+  otherFields,
   outputFields,
   ownerNote,
   promptFields,
   rethrowForForm,
-  reuseField,
   valuesOf,
   withValues,
 } from "./run-fields.js";
@@ -82,7 +82,7 @@ async function fieldsFor({ cron = "30 2 * * *", run } = {}) {
     ...(await taskFields(run)),
     outputFields(),
     costFields(),
-    reuseField(),
+    ...otherFields(),
   ];
 }
 

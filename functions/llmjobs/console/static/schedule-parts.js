@@ -10,5 +10,5 @@ export const timesOf = ({ cron }) => cronInWords(cron) ?? h("code", cron);
 /** A turn that started a run is as good as its `run`, where that is known. */
 export function outcomeOf({ status }, run) {
   if (status === "started") return run ? badge(run.status) : badge("started");
-  return status === "skipped" ? badge("paused", "Skipped") : badge("failed", "Not started");
+  return status === "skipped" ? badge("paused", "Skipped") : badge("failed", "Refused");
 }

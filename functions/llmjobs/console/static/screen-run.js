@@ -61,8 +61,10 @@ export async function render({ id, params, refreshIn }) {
 /** A run completes even if its rows fail. */
 function failures(run) {
   const { failed } = rowCounts(run);
-  const link = { href: linkWith({ only: "failed" }) };
-  return run.status === "completed" && failed > 0 && h("a.notice.bad", link, `${counted(failed, "row")} failed`);
+  const link = h("a", { href: linkWith({ only: "failed" }) }, "See which, and why");
+  return (
+    run.status === "completed" && failed > 0 && notice("bad", h("strong", `${counted(failed, "row")} failed. `), link)
+  );
 }
 
 function savingCard({ usage: { cost_usd: paid, saved_usd: saved }, saved_by_reuse_usd: byReuse, model }) {
@@ -74,7 +76,7 @@ function savingCard({ usage: { cost_usd: paid, saved_usd: saved }, saved_by_reus
     ["neutral", saved - byReuse, model ? "Economy" : "Economy and reused steps"],
   ].filter(([, amount]) => amount > 1e-9);
   const whole = saved + paid;
-  const text = `${Math.floor((100 * saved) / whole)}% of the ${money(whole)} that a live call for each row would cost`;
+  const text = `It saved ${Math.floor((100 * saved) / whole)}% of the ${money(whole)} that live calls would have cost`;
   const keys = shares.map(([tone, amount, name]) => ({ tone, name: `${name} ${money(amount)}` }));
   return card("Saving", [meter(text, whole, ...shares), legend(keys), h("p.muted", `${text}.`)]);
 }
@@ -107,7 +109,7 @@ function cancelButton({ id, ended_at: endedAt, cancelling_at: isStopping }) {
 function details(run) {
   return facts({
     Tenant: run.tenant,
-    Source: run.source,
+    Source: h("code", run.source),
     Output: run.output && copyable(run.output.s3, "output's address"),
     Schedule: run.schedule_id && idLink(run.schedule_id),
     Reference: run.reference !== run.schedule_id && run.reference,

@@ -12,6 +12,8 @@ import { PAGE_ROWS, pagedTable, tenantColumn } from "./table.js";
 const NAMES = ["queued", "in_progress", "completed", "failed", "cancelled"];
 const STATUSES = { "": "Any status", ...Object.fromEntries(NAMES.map((name) => [name, words(name)])) };
 
+const saving = (usage) => h("div.hint", `${money(usage.saved_usd)} saved`);
+
 export async function render({ params: { tenant, reference, after } }) {
   const status = chosen("status", STATUSES);
   const page = await get("v1/runs", { tenant, status, reference, after, limit: PAGE_ROWS });
@@ -20,8 +22,7 @@ export async function render({ params: { tenant, reference, after } }) {
     ["Status", (run) => stacked(badge(run.status), run.priority !== "normal" && words(run.priority))],
     tenantColumn(),
     ["Progress", progress, "wide"],
-    ["Cost", (run) => cost(run.usage), "number"],
-    ["Saved", (run) => run.usage.saved_usd > 0 && money(run.usage.saved_usd), "number"],
+    ["Cost", ({ usage }) => [cost(usage), usage.saved_usd > 0 && saving(usage)], "number"],
     ["Created", (run) => when(run.created_at), "number"],
   ];
   const nothing =
@@ -29,8 +30,13 @@ export async function render({ params: { tenant, reference, after } }) {
       ? empty("runs", "No runs match", "Try another filter.")
       : empty("runs", "No runs yet", "Start one from a table or some documents. You see its estimate first.");
   return [
-    heading("Runs", "One prompt or workflow for each row of a table, or for each document.", newRunButton(tenant)),
-    h("div.filters", chips({ reference: "Reference" }), menu("Status", "status", STATUSES, status)),
+    heading(
+      "Runs",
+      "One prompt or workflow for each row of a table, or for each document.",
+      chips({ reference: "Reference" }),
+      menu("Status", "status", STATUSES, status),
+      newRunButton(tenant),
+    ),
     pagedTable(columns, page, nothing),
   ];
 }

@@ -83,7 +83,7 @@ function turnsTable(turns, made, local) {
 function nextRuns(schedule, local) {
   const entry = (at) => h("li.info", h("div.top", local(at), h("time.muted", relative(at))));
   return [
-    stacked(h("strong", timesOf(schedule)), `Its turns are shown in ${schedule.time_zone}.`),
+    stacked(h("strong", timesOf(schedule)), `By the clock of ${schedule.time_zone}`),
     schedule.paused
       ? h("p.muted", "None, while it is paused. Times that pass in a pause get no run.")
       : h("ol.timeline", schedule.next_runs_at.map(entry)),
