@@ -106,6 +106,7 @@ def test_a_schedule_is_made_says_why_a_turn_failed_and_is_mended_paused_and_dele
     fill(console, Prompt=ASK["prompt"])
     console.press("Save")
     expect(console.dialog.get_by_role("alert")).to_contain_text("Times, as cron: must have five fields")
+    expect(console.dialog.get_by_role("alert")).to_be_in_viewport()
     console.forgive(400)
     fill(console, Times="30 2 * * 1-5")
     console.press("Save")

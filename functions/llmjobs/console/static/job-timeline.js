@@ -41,7 +41,7 @@ function ofWait({ reason, count }) {
 }
 
 function ofAttempt({ number, outcome, status_code: status, calls, usage }) {
-  const figures = [words(outcome), status && `HTTP ${status}`, usage?.cost_usd != null && cost(usage)];
+  const figures = [outcome !== "completed" && words(outcome), status && `HTTP ${status}`, usage?.cost_usd != null && cost(usage)];
   const text = [h("strong", `Attempt ${number}`), " ", h("span.muted", figures.filter(Boolean).join(" · "))];
   return { text, tone: toneOf(outcome) === "warn" ? "bad" : toneOf(outcome), merged: calls };
 }

@@ -12,7 +12,7 @@ import { backLink, badge, card, copyable, facts, heading, idLink, jsonBox, meter
 import { linkTo, linkWith } from "./place.js";
 import { cancelReport, retryReport } from "./reports.js";
 import { estimateCard } from "./run-estimate.js";
-import { progress, rowCounts, stages } from "./run-progress.js";
+import { hasReached, progress, rowCounts, stages } from "./run-progress.js";
 import { resultsCard } from "./run-results.js";
 import { capChange, spendMeter, usageFacts } from "./spending.js";
 
@@ -25,7 +25,7 @@ export async function render({ id, params, refreshIn }) {
   const { usage, max_cost_usd: cap } = run;
   // Finding the rows of one kind may have meant reading many.
   refreshIn(run.ended_at ? deliveries.data.some(isOpen) && 10 : params.only ? 30 : 5);
-  const jobs = h("a", { href: linkTo("jobs", { run: id }) }, "See its jobs");
+  const jobs = hasReached(run, "feeding") && h("a", { href: linkTo("jobs", { run: id }) }, "See its jobs");
   return [
     backLink("runs", "Runs"),
     heading(
