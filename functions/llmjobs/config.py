@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from llmjobs import limits, vendors
+from llmjobs.wording import reason_for, worded
 
 # A batch reads the row of every line in its window at each step.
 LARGEST_WINDOW = 2000
@@ -73,9 +74,16 @@ Price = Annotated[float, Field(strict=True, ge=0, allow_inf_nan=False)]
 Concurrency = Annotated[int, Field(strict=True, ge=2, le=1000)]
 Memory = Annotated[int, Field(strict=True, ge=512, le=10_240)]
 NameOrArn = Annotated[str, Field(pattern=r"^[\w+=,.@:/-]+$")]
-VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 PROVIDER_NAME = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$"
-ProviderName = Annotated[str, Field(pattern=PROVIDER_NAME)]
+PROVIDER_NAME_RULE = "must be 1 to 40 letters, digits, - or _, and start with a letter or digit"
+ProviderName = Annotated[str, Field(pattern=PROVIDER_NAME), worded(PROVIDER_NAME_RULE)]
+VariableName = Annotated[
+    str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$"), worded("must be a variable's name, such as OPENAI_API_KEY")
+]
+_Region = Annotated[str, Field(pattern=r"^[a-z]{2}(-[a-z]+)+-\d$"), worded("must be a region, such as us-east-1")]
+_Beta = Annotated[
+    str, Field(pattern=r"^[A-Za-z0-9._-]+$"), worded("must be one name, of letters, digits, dots, - or _")
+]
 ModelName = Annotated[str, Field(min_length=1, max_length=limits.MODEL_CHARS)]
 
 
@@ -107,7 +115,7 @@ class ModelSettings(RateLimits):
 class Provider(RateLimits):
     base_url: Annotated[str, AfterValidator(_base_url)] | None = None
     api_key_env: VariableName | None = None
-    bedrock_region: Annotated[str, Field(pattern=r"^[a-z]{2}(-[a-z]+)+-\d$")] | None = None
+    bedrock_region: _Region | None = None
     protocol: Annotated[str, AfterValidator(_known_protocol)] = Field(default_factory=vendors.usual_protocol)
     headers: Annotated[dict[str, Annotated[str, AfterValidator(_header_value)]], AfterValidator(_public_headers)] = {}
     batch_api: bool = Field(default_factory=vendors.usual_batch_api)
@@ -121,7 +129,7 @@ class Provider(RateLimits):
     counts_max_tokens: bool | None = None
     allow_stored_references: bool = False
     extra_fields: list[str] = []
-    betas: list[Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]+$")]] = []
+    betas: list[_Beta] = []
     price_list: str | None = None
     tenants: list[Annotated[str, Field(min_length=1)]] | None = None
     models: dict[ModelName, ModelSettings] = {}
@@ -404,8 +412,7 @@ def parse_config(settings: Mapping[str, object], source: str) -> Config:
             if fault["type"] == "default_factory_not_called":
                 continue  # A default that depends on a faulty setting.
             setting = ".".join(str(part) for part in fault["loc"] if "[" not in str(part))
-            reason = "is not a setting" if fault["type"] == "extra_forbidden" else fault["msg"]
-            faults[setting] = reason.removeprefix("Value error, ")
+            faults[setting] = "is not a setting" if fault["type"] == "extra_forbidden" else reason_for(fault)
         lines = (f"{source}: {name}: {why}" if name else f"{source}: {why}" for name, why in faults.items())
         raise ConfigError("\n".join(lines)) from None
 

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, ClassVar, TypeVar
 
 from llmjobs import limits
 from llmjobs.aws.records import Key, Listing, Record
-from llmjobs.aws.table import Stale, Table
+from llmjobs.aws.table import Contended, Stale, Table
 from llmjobs.errors import Conflict, InvalidField
 from llmjobs.ids import digest
 
@@ -20,6 +21,8 @@ class Receipt(Record):
     body_hash: str
     tenant: str | None = None
     made_id: str = ""
+    # Of an action that makes nothing, once it has been done.
+    reply: str = ""
     keep_until: float = 0
 
     @property
@@ -85,3 +88,18 @@ def once(
             if stale.key != receipt.key:
                 raise
             receipt = receipt.but(revision="")
+
+
+def claim(table: Table, receipt: Receipt, *, wait_until: float, hold_until: float) -> Receipt:
+    """The receipt of an earlier try, with its reply, or else this one, for the caller to put again with its own.
+
+    A try that is still at work is waited for, since two would each report only their part.
+    """
+    while table.clock.now() < wait_until:
+        if (earlier := table.get(Receipt, receipt.key)) is None:
+            with suppress(Stale):
+                return table.commit(receipt.but(keep_until=hold_until))
+        elif earlier.reply:
+            return earlier
+        table.clock.sleep(0.5)
+    raise Contended

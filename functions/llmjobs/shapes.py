@@ -1,20 +1,31 @@
 """The shapes that all routes share."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from llmjobs import limits
-from llmjobs.errors import InvalidField
+from llmjobs.errors import Conflict, InvalidField
+from llmjobs.wording import reason_for, worded
 
 TENANT_HEADER = "x-llmjobs-tenant"
 
 Item = TypeVar("Item")
 Model = TypeVar("Model", bound=BaseModel)
-Identifier = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,100}$")]
-TenantName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
-ModelName = Annotated[str, Field(min_length=1, max_length=limits.MODEL_CHARS, pattern=r"^[^\x00-\x1f\x7f]+$")]
+Identifier = Annotated[
+    str, Field(pattern=r"^[A-Za-z0-9_-]{1,100}$"), worded("must be an id, of 1 to 100 letters, digits, - or _")
+]
+TenantName = Annotated[
+    str,
+    Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"),
+    worded("must be 1 to 64 letters, digits, dots, dashes or underscores, and start with a letter or digit"),
+]
+ModelName = Annotated[
+    str,
+    Field(min_length=1, max_length=limits.MODEL_CHARS, pattern=r"^[^\x00-\x1f\x7f]+$"),
+    worded(f"must be a name of 1 to {limits.MODEL_CHARS} characters, with no tab, line break or control character"),
+]
 Url = Annotated[str, Field(min_length=1, max_length=limits.URL_CHARS)]
 Reference = Annotated[
     str, Field(min_length=1, max_length=limits.REFERENCE_CHARS, description="Your own id. It need not be unique.")
@@ -25,6 +36,16 @@ Reuse = Annotated[bool, Field(description="Take the answer to the very same requ
 Timestamp = Annotated[int, Field(ge=0, lt=2**35)]
 LARGEST_CAP_USD = 10**9
 MaxCost = Annotated[float, Field(gt=0, le=LARGEST_CAP_USD)]
+
+
+def _not_only_spaces(text: str) -> str:
+    if text.isspace():
+        raise ValueError("must have more than spaces")
+    return text
+
+
+# For what a person calls something, so as to find it in a list.
+VISIBLE = AfterValidator(_not_only_spaces)
 
 
 class Input(BaseModel):
@@ -49,8 +70,13 @@ def validate(model: type[Model], value: Mapping[str, Any]) -> Model:
     except ValidationError as error:
         fault = error.errors()[0]
         name = ".".join(str(part)[:64] for part in fault["loc"]) or "body"
-        reasons = {"extra_forbidden": "is not a known field", "missing": "is required"}
-        raise InvalidField(name, reasons.get(fault["type"], fault["msg"].removeprefix("Value error, "))) from None
+        raise InvalidField(name, reason_for(fault)) from None
+
+
+def check_no_twin(noun: str, name: str, taken: Collection[str]) -> None:
+    """A new name that differs from a taken one only in letter case is a slip. Twins that exist stay."""
+    if name not in taken and (twin := next((each for each in taken if each.lower() == name.lower()), None)):
+        raise Conflict(f"There is a {noun} {twin} already. Use that spelling, or another name.", code=f"{noun}_exists")
 
 
 class PageQuery(Query):

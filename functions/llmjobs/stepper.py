@@ -114,8 +114,9 @@ class Kind(Generic[R]):
     give_up: Callable[[Service, R, str], bool | None] | None = None
     # For a row whose present message SQS gave up on. By default the message is sent again.
     rescue: Callable[[Service, R], DeadLetterAction] | None = None
-    # For an operator's retry of such a message. By default the message is sent again.
-    run_again: Callable[[Service, R], object] | None = None
+    # For an operator's retry of such a message. It says whether anything was left to run. By default the message is
+    # sent again.
+    run_again: Callable[[Service, R], bool] | None = None
 
 
 def advance(

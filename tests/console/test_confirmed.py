@@ -69,7 +69,7 @@ def test_redelivering_one_event_of_a_job_sends_only_that_one(world, console):
     chosen = console.rows.first.inner_text()
 
     console.press("Redeliver", within=console.rows.first)
-    expect(console.rows).to_have_count(2)
+    expect(console.rows.first).to_contain_text("Being sent")
     world.settle()
 
     [again] = world.receiver.requests[3:]

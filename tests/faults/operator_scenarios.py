@@ -25,6 +25,16 @@ def dead_letters(world):
     world.lose_messages(layout.JOBS)
 
 
+def events_of_a_removed_endpoint(world):
+    request = {"name": "All", "url": world.hook, "event_types": ["job.cancelled"]}
+    endpoint = world.ask("POST", "/v1/webhook_endpoints", request, headers={"idempotency-key": "k"}).json()
+    world.ask("POST", f"/v1/jobs/{world.submit(idempotency_key='k')}/cancel")
+    world.ask("DELETE", f"/v1/webhook_endpoints/{endpoint['id']}")
+    world.rest()
+    world.ask("POST", "/v1/bulk/dismiss", {}, headers={"idempotency-key": "k"})
+    assert world.ask("GET", "/v1/deliveries").json()["data"] == []
+
+
 def bulk_cancel_and_retry(world):
     job_id = world.submit(idempotency_key="k")
     world.catch_up()
@@ -50,7 +60,7 @@ def capped_and_paused(world):
 
 def tenants_keys_and_secrets(world):
     world.ask("POST", "/v1/tenants", {"id": "acme"})
-    made = world.ask("POST", "/v1/keys", {"tenant": "acme"}).json()
+    made = world.ask("POST", "/v1/keys", {"tenant": "acme"}, headers={"idempotency-key": "k"}).json()
     member = world.client(made["key"])
     assert world.ask("GET", "/v1/me", client=member).json()["tenant"] == "acme"
     world.ask("GET", "/v1/webhook_secret", client=member)
@@ -85,4 +95,11 @@ def scaler_meets_a_backlog(world):
     world.lose_messages(layout.JOBS)
 
 
-ALL = [dead_letters, bulk_cancel_and_retry, capped_and_paused, tenants_keys_and_secrets, scaler_meets_a_backlog]
+ALL = [
+    dead_letters,
+    events_of_a_removed_endpoint,
+    bulk_cancel_and_retry,
+    capped_and_paused,
+    tenants_keys_and_secrets,
+    scaler_meets_a_backlog,
+]

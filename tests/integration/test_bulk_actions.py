@@ -1,5 +1,7 @@
 """What a bulk action selects."""
 
+from functools import partial
+
 import pytest
 
 from llmjobs.aws.indexes import IndexQuery
@@ -57,3 +59,47 @@ def test_an_ordinary_call_is_retried_only_if_it_is_named(world):
 
     assert len(world.provider.requests) == 3
     assert bulk(world.api, "retry", ids=[call])["ids"] == [call]
+
+
+def test_a_repeat_with_its_idempotency_key_gets_the_first_result_and_runs_nothing_again(world):
+    acme, world.provider.default = world.member("acme"), error(400)
+    job_id = world.finish(client=acme)["id"]
+
+    def retry(client, key):
+        done = client.post("/v1/bulk/retry", json={}, headers={"idempotency-key": key}).json()
+        world.drain()
+        return done["ids"], len(world.provider.requests)
+
+    assert [retry(acme, "k"), retry(acme, "k"), retry(acme, "another")] == [([job_id], 2), ([job_id], 2), ([job_id], 3)]
+    assert retry(world.member("globex"), "k") == ([], 3)
+
+
+def test_the_repeat_of_a_slice_that_broke_off_reports_its_part_and_leads_on(world, monkeypatch):
+    second, first = sorted(world.submit() for _ in range(2))
+    send = partial(world.api.post, "/v1/bulk/cancel", headers={"idempotency-key": "k"})
+    cancel = actions.cancel
+    world.expect_errors("ZeroDivisionError")
+    with monkeypatch.context() as patch:
+        patch.setattr(actions, "cancel", lambda service, job: cancel(service, job) if job.id == first else 1 / 0)
+        assert send(json={}).status_code == 500
+
+    again = send(json={}).json()
+
+    assert (again["ids"], again["has_more"]) == ([first], True)
+    assert send(json={"after": again["last_id"]}).json()["ids"] == [second]
+
+
+def test_a_repeat_does_not_act_beside_a_try_that_is_still_at_work(world, monkeypatch):
+    job_id, cancel, repeats = world.submit(), actions.cancel, []
+    send = partial(world.api.post, "/v1/bulk/cancel", json={}, headers={"idempotency-key": "k"})
+    world.expect_errors("Contended")
+    monkeypatch.setattr(actions, "cancel", lambda *arguments: repeats.append(send()) or cancel(*arguments))
+
+    assert (send().json()["ids"], [each.status_code for each in repeats]) == ([job_id], [503])
+
+
+def test_a_job_that_ends_just_before_its_cancel_is_not_counted_as_cancelled(world, monkeypatch):
+    job_id, cancel = world.submit(), actions.cancel
+    monkeypatch.setattr(actions, "cancel", lambda *arguments: (world.drain(), cancel(*arguments))[1])
+
+    assert (bulk(world.api, "cancel")["ids"], world.get(job_id)["status"]) == ([], "completed")

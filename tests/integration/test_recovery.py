@@ -20,6 +20,7 @@ from llmjobs.upkeep.sweeper import sweep
 from tests.faults.faulty_world import FaultyWorld
 from tests.faults.injection import Fault, reply
 from tests.support import template
+from tests.support.dead_letters import dead_letter_of
 from tests.support.servers import chat, error
 
 
@@ -318,6 +319,18 @@ def test_a_dead_letter_fails_a_job_with_no_attempt_left_and_can_be_run_again(wor
     world.drain()
 
     assert [event["type"] for event in world.events] == ["job.failed", "job.completed"]
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_a_dead_letter_whose_job_has_completed_or_gone_is_settled_and_not_called_retried(world, is_deleted):
+    job = world.row(world.finish()["id"])
+    letter = dead_letter_of(world, job)
+    if is_deleted:
+        world.api.delete(f"/v1/jobs/{job.id}")
+
+    settled = world.api.post(f"/v1/dead_letters/{letter.id}/retry").json()
+
+    assert (settled["action"], settled["retried_at"], world.aws.messages(layout.JOBS)) == ("obsolete", None, [])
 
 
 def test_a_message_that_no_deployment_knows_is_held_as_a_dead_letter_and_can_be_sent_again(world):

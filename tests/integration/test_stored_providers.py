@@ -263,3 +263,10 @@ class TestTheAddressGuard:
             list(connection.download("/files/f/content", 0))
 
         assert ["authorization" in request.headers for request in world.receiver.requests] == [False]
+
+
+def test_a_new_name_that_differs_only_in_case_is_refused(world):
+    route(world, "fast", "main")
+
+    assert refusal(put(world, "Main")) == (409, "provider_exists")
+    assert refusal(route(world, "Fast", "main")) == (409, "route_exists")

@@ -3,6 +3,8 @@ import json
 import pytest
 
 from llmjobs import limits
+from llmjobs.tenants.keys import find_key
+from llmjobs.tenants.store import Tenant
 from tests.support.servers import USAGE, chat, error
 
 PRICED = {"models": {"m": {"prices": {"input": 1000, "output": 5000, "cached_input": 100}}}}
@@ -25,6 +27,60 @@ def test_a_key_is_shown_once_stored_hashed_and_stops_soon_after_it_is_revoked(wo
 
     assert member.get("/v1/jobs").status_code == 401
     assert world.api.get("/v1/keys?tenant=acme").json()["data"][0]["revoked_at"]
+
+
+def test_a_repeated_create_shows_the_same_key_to_the_same_caller_until_it_is_revoked(world):
+    def create(client):
+        return client.post("/v1/keys", json={"tenant": "acme"}, headers={"idempotency-key": "k"}).json()
+
+    first = create(world.api)
+
+    assert create(world.api) == first
+    assert world.client(first["key"]).get("/v1/me").json()["id"] == first["id"]
+    assert first["key"] not in json.dumps(world.aws.items())
+    assert create(world.client(world.key("default", "admin")))["id"] != first["id"]
+    world.api.delete(f"/v1/keys/{first['id']}")
+    assert create(world.api)["id"] != first["id"]
+
+
+def test_keys_are_paged_newest_first_with_those_of_earlier_releases(world):
+    table, made, listed = world.service().table, [], []
+    for number in range(7):
+        world.clock.advance(1)
+        made.append(world.api.post("/v1/keys", json={"tenant": "acme"}).json()["id"])
+        if number < 4:
+            table.put(find_key(table, made[-1]).but(position=""))
+    world.api.delete(f"/v1/keys/{made[0]}")
+
+    for _ in range(4):
+        page = world.api.get("/v1/keys?tenant=acme&limit=2" + (f"&after={listed[-1]}" if listed else "")).json()
+        listed += [key["id"] for key in page["data"]]
+
+    assert (listed, page["has_more"]) == (made[::-1], False)
+
+
+def test_a_new_name_that_differs_only_in_case_is_refused_and_stored_twins_still_work(world):
+    world.member("acme")
+
+    for path, body in [("tenants", {"id": "Acme"}), ("keys", {"tenant": "ACME"})]:
+        refused = world.api.post(f"/v1/{path}", json=body).json()["error"]
+        assert refused["message"] == "There is a tenant acme already. Use that spelling, or another name."
+    world.service().table.put(Tenant(id="Acme"))
+    assert world.api.post("/v1/keys", json={"tenant": "Acme"}).json()["tenant"] == "Acme"
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "message"),
+    [
+        ("tenants", {"id": "Acme Corp"}, "id: must be 1 to 64 letters, digits, dots, dashes or underscores, and"),
+        ("tenants", {"id": "acme", "max_in_flight": 0}, "max_in_flight: must be at least 1"),
+        ("keys", {"name": "  "}, "name: must have more than spaces"),
+        ("keys", {"name": "n" * 101}, "name: must have at most 100 characters"),
+        ("webhook_endpoints", {"name": " "}, "name: must have more than spaces"),
+    ],
+)
+def test_a_slip_is_refused_in_plain_words(world, path, body, message):
+    assert world.api.post(f"/v1/{path}", json=body).json()["error"]["message"].startswith(message)
 
 
 @pytest.mark.parametrize("authorization", ["", "Bearer", "Bearer wrong", "Basic abc"])

@@ -261,3 +261,46 @@ class TestAddressGuard:
 
         assert [each["success"] for each in tries(world, job_id)] == [False, True]
         assert sent[0].url.host == "2606:2800:220:1::1"
+
+
+def missed(world):
+    return world.api.get("/v1/deliveries").json()["data"]
+
+
+def test_an_event_that_is_being_sent_again_stays_listed_and_is_not_sent_a_third_time(world):
+    world.receiver.play(Reply(b"", 410))
+    world.finish(webhook_url=world.hook)
+
+    counts = [len(world.api.post("/v1/bulk/redeliver").json()["ids"]) for _ in range(2)]
+
+    assert (counts, [each["status"] for each in missed(world)]) == ([1, 0], ["pending"])
+    world.settle()
+    assert missed(world) == []
+
+
+def test_the_events_of_a_removed_endpoint_are_not_redelivered_and_they_alone_can_be_dismissed(world):
+    world.receiver.default = Reply(b"", 410)
+    request = {"name": "All", "url": world.hook, "event_types": ["job.completed"]}
+    endpoint = world.api.post("/v1/webhook_endpoints", json=request).json()
+    job_id = world.finish(webhook_url=world.hook)["id"]
+    world.api.delete(f"/v1/webhook_endpoints/{endpoint['id']}")
+    own, orphan = (each["id"] for each in sorted(missed(world), key=lambda each: each["endpoint_removed"]))
+
+    refused = world.api.post(f"/v1/jobs/{job_id}/redeliver", json={"ids": [orphan]})
+    counted = world.api.post("/v1/bulk/redeliver", json={"dry_run": True}).json()
+
+    assert (refused.status_code, refused.json()["error"]["code"]) == (409, "endpoint_removed")
+    assert (counted["ids"], [each["id"] for each in counted["skipped"]]) == ([own], [orphan])
+    assert world.member("acme").post("/v1/bulk/dismiss").json()["ids"] == []
+    assert world.api.post("/v1/bulk/dismiss").json()["ids"] == [orphan]
+    assert [each["id"] for each in missed(world)] == [own]
+
+
+def test_a_repeated_create_gives_the_same_endpoint_and_secret(world):
+    request = {"name": "All", "url": world.hook, "event_types": ["job.completed"]}
+
+    first, second = (
+        world.api.post("/v1/webhook_endpoints", json=request, headers={"idempotency-key": "k"}).json() for _ in range(2)
+    )
+
+    assert (first["signing_secret"], first["id"]) == (second["signing_secret"], second["id"])

@@ -34,7 +34,7 @@ def test_a_review_runs_its_steps_in_turn_and_sends_one_event(world, workflows):
 
     assert workflow["status"] == "completed"
     assert workflow["steps"]["list"]["output_json"] == {"clauses": ["aaaa", "b", "cc"]}
-    assert workflow["steps"]["rate"]["counts"] == {"total": 3, "completed": 3, "failed": 0}
+    assert workflow["steps"]["rate"]["counts"] == {"total": 3, "completed": 3, "failed": 0, "cancelled": 0}
     assert workflow["steps"]["report"]["output_text"] == "About Report [4,1,2]"
     assert [step["needs"] for step in workflow["steps"].values()] == [[], ["list"], ["rate"]]
     assert [step["usage"]["cost_usd"] for step in workflow["steps"].values()] == [0.02, 0.06, 0.02]
@@ -226,11 +226,24 @@ def test_a_cancel_ends_it_at_once_and_a_retry_goes_on(world, workflows):
     world.settle()
 
     assert (cancelled["status"], *statuses(cancelled).values()) == ("cancelled",) * 3
-    assert cancelled["steps"]["each"]["counts"] == {"total": 6, "completed": 1, "failed": 5}
+    assert cancelled["steps"]["each"]["counts"] == {"total": 6, "completed": 1, "failed": 5, "cancelled": 5}
     assert Counter(each["status"] for each in workflows.items(cancelled, "each")) == {"completed": 1, "cancelled": 5}
     assert ([event["type"] for event in world.events], len(prompts(world))) == (["workflow.cancelled"], 1)
     assert workflows.retry(cancelled)["status"] == "completed"
     assert len(prompts(world)) == len(set(prompts(world))) == 7
+
+
+def test_an_item_that_failed_before_a_cancel_is_not_counted_as_cancelled(world, workflows):
+    world.configure(TWO_CENTS, workers={"refill": False}, batches={"window": 2})
+    world.provider.play(error(400))
+    workflow_id = workflows.start(EACH, input={"all": list(range(4))})
+    while not world.provider.requests:
+        world.deliver(layout.JOBS, 1)
+
+    cancelled = world.api.post(f"/v1/workflows/{workflow_id}/cancel").json()
+
+    assert cancelled["steps"]["each"]["counts"] == {"total": 4, "completed": 0, "failed": 4, "cancelled": 3}
+    assert workflows.retry(cancelled)["steps"]["each"]["counts"]["cancelled"] == 0
 
 
 def test_a_cap_holds_even_with_allow_failures_and_a_retry_takes_a_higher_one(world, workflows):

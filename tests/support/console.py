@@ -101,8 +101,9 @@ class Console:
         return started.value.suggested_filename, started.value.path().read_bytes()
 
     def forgive(self, status):
-        """The browser logs each reply that is an error, even one that the test wanted."""
-        self.complaints[:] = [each for each in self.complaints if f"status of {status}" not in each]
+        """The browser logs each reply that is an error, even one that the test wanted. Text is a network error."""
+        words = status if isinstance(status, str) else f"status of {status}"
+        self.complaints[:] = [each for each in self.complaints if words not in each]
 
     def told(self, text):
         expect(self.page.locator(".toast").filter(has_text=text).last).to_be_visible()

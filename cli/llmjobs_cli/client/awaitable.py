@@ -151,6 +151,7 @@ class AsyncBulk(AsyncResource[Bulk]):
     retry = _awaited(Bulk.retry)
     delete = _awaited(Bulk.delete)
     redeliver = _awaited(Bulk.redeliver)
+    dismiss = _awaited(Bulk.dismiss)
 
 
 class AsyncDeadLetters(AsyncResource[DeadLetters]):

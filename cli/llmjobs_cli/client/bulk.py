@@ -6,7 +6,7 @@ from typing import TypedDict, Unpack
 
 from llmjobs.shapes import BulkResult, Skipped
 from llmjobs_cli.client.jobs import JobFilter
-from llmjobs_cli.client.transport import Fields, Resource, given
+from llmjobs_cli.client.transport import Fields, Resource, given, idempotency_header
 from llmjobs_cli.client.webhooks import DeliveryFilter
 
 Progress = Callable[[BulkResult], None]
@@ -55,12 +55,15 @@ class Bulk(Resource):
     def redeliver(self, progress: Progress | None = None, **selection: Unpack[BulkDeliveries]) -> Affected:
         return self._to_the_end("redeliver", selection, progress)
 
+    def dismiss(self, progress: Progress | None = None, **selection: Unpack[BulkDeliveries]) -> Affected:
+        """Stop listing the events whose endpoint has been removed."""
+        return self._to_the_end("dismiss", selection, progress)
+
     def _to_the_end(self, action: str, selection: Fields, progress: Progress | None) -> Affected:
         body, ids = given(**selection), Affected()
         while True:
-            # Sending a retry twice could run again a job that failed in between.
-            repeatable = action != "retry" or body.get("dry_run", False)
-            done = self._transport.call(BulkResult, "POST", f"/v1/bulk/{action}", body=body, repeatable=repeatable)
+            path, headers = f"/v1/bulk/{action}", idempotency_header(None)
+            done = self._transport.call(BulkResult, "POST", path, body=body, headers=headers, repeatable=True)
             ids.extend(done.ids)
             ids.skipped += done.skipped
             ids.left_to_parents.update(done.left_to_parents)

@@ -5,7 +5,7 @@ from typing import Literal
 
 from llmjobs.shapes import Page
 from llmjobs.tenants.schemas import CreatedKey, KeyView, RevokedKey
-from llmjobs_cli.client.transport import Resource, given, segment
+from llmjobs_cli.client.transport import Resource, given, idempotency_header, segment
 
 
 class Keys(Resource):
@@ -22,7 +22,8 @@ class Keys(Resource):
     ) -> CreatedKey:
         """By default a member of the caller's tenant. A new tenant's name makes that tenant."""
         body = given(tenant=tenant, role=role, name=name, expires_in_seconds=expires_in_seconds)
-        return self._transport.call(CreatedKey, "POST", "/v1/keys", body=body)
+        headers = idempotency_header(None)
+        return self._transport.call(CreatedKey, "POST", "/v1/keys", body=body, headers=headers, repeatable=True)
 
     def revoke(self, key_id: str) -> RevokedKey:
         return self._transport.call(RevokedKey, "DELETE", f"/v1/keys/{segment(key_id)}", repeatable=True)

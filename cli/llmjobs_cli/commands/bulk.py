@@ -112,6 +112,13 @@ def redeliver(
     _sum_up(ids, "sent again", dry_run)
 
 
+@app.command()
+def dismiss(tenant: TenantOption = None, dry_run: DryRun = False, as_json: AsJson = False) -> None:
+    """Stop listing the events whose endpoint has been removed."""
+    with connect() as client:
+        _sum_up(client.bulk.dismiss(_printer(as_json), tenant=tenant, dry_run=dry_run), "dismissed", dry_run)
+
+
 def _jobs(
     status: str | None,
     model: str | None,

@@ -22,7 +22,7 @@ def list_letters(limit: Limit = 20, as_json: AsJson = False) -> None:
 
 @app.command()
 def retry(ids: Annotated[list[str], Argument(help="Dead letters' ids.")], as_json: AsJson = False) -> None:
-    """Run dead letters again."""
+    """Run dead letters again. One whose work has ended or gone becomes obsolete."""
     with connect() as client:
         say_records(map(client.dead_letters.retry, ids), as_json, _row)
 

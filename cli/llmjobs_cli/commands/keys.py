@@ -1,20 +1,27 @@
 """`llmjobs keys`"""
 
+import sys
+import time
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
 from llmjobs_cli import extras
+from llmjobs_cli.commands.erasures import Yes, ask_first
 from llmjobs_cli.commands.options import AsJson, TenantOption, connect, group, span_seconds
 from llmjobs_cli.errors import CommandError
 from llmjobs_cli.terminal import moment, note, say, say_json, say_records
 
 if TYPE_CHECKING:
     from llmjobs.tenants.schemas import CreatedKey, KeyView
+    from llmjobs_cli.client.keys import Keys
 
 app = group("API keys. Needs an admin key, or --stack for the first one.")
 
 Role = Literal["member", "admin"]
+_LAST_ADMIN = (
+    "This is the last admin key. Another can then be made only with AWS credentials: llmjobs keys create --stack NAME."
+)
 
 
 @app.command()
@@ -43,20 +50,34 @@ def create(
 
 @app.command("list")
 def list_keys(tenant: TenantOption = None, as_json: AsJson = False) -> None:
-    """List keys, expired and revoked ones included."""
+    """List keys, newest first, expired and revoked ones included."""
     with connect() as client:
         say_records(client.keys.list(tenant=tenant), as_json, _row)
 
 
 @app.command()
-def revoke(key_id: Annotated[str, Argument(help="The id that `keys list` shows.")], as_json: AsJson = False) -> None:
+def revoke(
+    key_id: Annotated[str, Argument(help="The id that `keys list` shows.")], yes: Yes = False, as_json: AsJson = False
+) -> None:
     """Revoke a key. It stops working within 30 s."""
     with connect() as client:
+        if _is_last_admin(client.keys, key_id):
+            note(_LAST_ADMIN)
+            if sys.stdin.isatty() and not yes:
+                ask_first("This revokes it.")
         revoked = client.keys.revoke(key_id)
     say_records([revoked], as_json, _row)
     if revoked.schedules and not as_json:
         note(f"These schedules, which it made or changed, are not stopped: {', '.join(revoked.schedules)}")
         note("If the key leaked, check each with `llmjobs schedules get ID`, and pause or delete it.")
+
+
+def _is_last_admin(keys: "Keys", key_id: str) -> bool:
+    # Any other admin key leaves the caller's.
+    if keys.own().id != key_id:
+        return False
+    admins = (key for key in keys.list() if key.role == "admin" and key.id != key_id and not key.revoked_at)
+    return all(key.expires_at and key.expires_at <= time.time() for key in admins)
 
 
 def _create_in_stack(stack: str, tenant: str, role: Role, name: str | None, expires_in: int | None) -> "CreatedKey":

@@ -72,6 +72,7 @@ def _parsed(words: list[str]) -> dict[str, Any]:
     from pydantic import ValidationError
 
     from llmjobs.tenants.schemas import TenantSettings
+    from llmjobs.wording import reason_for
 
     settings: dict[str, object] = {}
     for word in words:
@@ -80,12 +81,14 @@ def _parsed(words: list[str]) -> dict[str, Any]:
         if not text or name not in TenantSettings.model_fields:
             raise CommandError(f"{word}: write NAME=VALUE, with one of {', '.join(TenantSettings.model_fields)}.")
         value = [each.strip() for each in text.split(",")] if name == "allowed_models" else text
+        if name == "allowed_models" and (joined := next((each for each in value if " " in each), None)):
+            raise CommandError(f'{name}: "{joined}" looks like several names. Put a comma between them.')
         settings[name] = None if text.lower() == "none" else value
     try:
         return TenantSettings.model_validate(settings, strict=False).model_dump(exclude_unset=True)
     except ValidationError as error:
         fault = error.errors()[0]
-        raise CommandError(f"{fault['loc'][0]}: {fault['msg']}") from None
+        raise CommandError(f"{fault['loc'][0]}: {reason_for(fault)}") from None
 
 
 def _row(tenant: "TenantView") -> dict[str, object]:

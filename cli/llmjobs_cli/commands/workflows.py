@@ -27,7 +27,7 @@ from llmjobs_cli.errors import CommandError, ExitCode
 from llmjobs_cli.terminal import moment, note, say, say_json, say_records, say_table, status_with_cause
 
 if TYPE_CHECKING:
-    from llmjobs.workflows.schemas import WorkflowView
+    from llmjobs.workflows.schemas import ItemCounts, WorkflowView
     from llmjobs_cli.client import Client
 
 app = group("Steps that depend on one another. `llmjobs run --workflow` runs them on a folder.")
@@ -147,12 +147,16 @@ def _show(client: "Client", workflow: "WorkflowView", *, wait: bool, as_json: bo
         raise Exit(ExitCode.JOB_NOT_COMPLETED)
 
 
+def _counts(counts: "ItemCounts") -> list[int]:
+    return [counts.total, counts.completed, counts.failed - counts.cancelled, counts.cancelled]
+
+
 def _show_steps(workflow: "WorkflowView") -> None:
     say()
     say_table(
-        ["step", "status", "needs", "total", "completed", "failed", "cost_usd"],
+        ["step", "status", "needs", "total", "completed", "failed", "cancelled", "cost_usd"],
         [
-            [name, step.status, ", ".join(step.needs) or None, *step.counts.model_dump().values(), step.usage.cost_usd]
+            [name, step.status, ", ".join(step.needs) or None, *_counts(step.counts), step.usage.cost_usd]
             for name, step in workflow.steps.items()
         ],
     )

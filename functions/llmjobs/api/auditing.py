@@ -27,7 +27,9 @@ def invoke(route: Route, call: Call, ids: Mapping[str, str]) -> Any:
     with audited(call.service, call.caller, action, subject, fields, _owner(call, subject, arguments)) as effect:
         result = route.function(call, **arguments)
         effect.subject = effect.subject or getattr(result, "id", None)
-        effect.count = len(result.ids) if isinstance(result, BulkResult) else None
+        if isinstance(result, BulkResult):
+            # A repeat gives the first try's ids, and reaches nobody.
+            effect.count = len(result.ids) if call.tenants_reached else 0
         effect.tenants = [each for each in (*call.tenants_reached, getattr(result, "tenant", None)) if each]
         effect.erasure_id = result.erasure.id if hasattr(result, "erasure") else None
     return result

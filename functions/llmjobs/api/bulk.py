@@ -8,11 +8,15 @@ from typing import Annotated
 
 from pydantic import Field
 
+from llmjobs import limits
 from llmjobs.api.router import Call
 from llmjobs.aws.indexes import IndexQuery
-from llmjobs.aws.table import R, Stale
+from llmjobs.aws.table import R, Stale, Table
 from llmjobs.errors import RequestError
+from llmjobs.idempotency import Receipt, claim
+from llmjobs.ids import digest
 from llmjobs.shapes import BulkResult, Identifier, Input, Skipped
+from llmjobs.telemetry import tolerated
 
 _SLICE = 200
 _SECONDS = 15
@@ -45,36 +49,65 @@ def act_on_slice(
 ) -> BulkResult:
     """`named` has the rows that the request names, since the index may not show them yet.
 
-    A refusal by `wanted` is listed as skipped in a dry run too.
+    A refusal by `wanted` is listed as skipped in a dry run too. With an idempotency key, a repeat acts on nothing,
+    and gets the result of the first try, as far as that came.
     """
     if request.ids:
         index = replace(index, first=max(index.first, min(request.ids)), last=min(index.last, max(request.ids)))
     clock = call.service.clock
     stop_at = clock.now() + _SECONDS
+    receipt = None if request.dry_run else _claimed(call, stop_at)
+    if receipt and receipt.reply:
+        return BulkResult.model_validate_json(receipt.reply)
     records = index.walk(request.after) if named is None else _as_listed(index, named, request.after)
-    ids, skipped, last_id = [], [], None
-    left = Counter[str]()
-    for record in islice(records, _SLICE):
+    ids, skipped, left, last_id, has_more = list[str](), list[Skipped](), Counter[str](), None, True
+
+    def take(record: R) -> str:
         assert record.listing
-        last_id = record.listing.position
+        position, owner = record.listing.position, record.listing.owner
         try:
-            if (not request.ids or last_id in request.ids) and wanted(record):
+            if (not request.ids or position in request.ids) and wanted(record):
                 if not request.dry_run:
                     act(record)
-                ids.append(last_id)
-                call.tenants_reached.add(record.listing.owner)
+                ids.append(position)
+                call.tenants_reached.add(owner)
         except LeftToParent as error:
             left[error.parent_id] += 1
         except RequestError as error:
-            skipped.append(Skipped(id=last_id, tenant=record.listing.owner, code=error.code, message=error.message))
+            skipped.append(Skipped(id=position, tenant=owner, code=error.code, message=error.message))
         except Stale:
             pass  # It went since it was read, and so is not selected after all.
-        if clock.now() >= stop_at:
-            break
-    has_more = next(records, None) is not None
-    return BulkResult(
-        dry_run=request.dry_run, ids=ids, skipped=skipped, left_to_parents=left, has_more=has_more, last_id=last_id
-    )
+        return position
+
+    try:
+        for record in islice(records, _SLICE):
+            last_id = take(record)
+            if clock.now() >= stop_at:
+                break
+        has_more = next(records, None) is not None
+    finally:
+        result = BulkResult(
+            dry_run=request.dry_run, ids=ids, skipped=skipped, left_to_parents=left, has_more=has_more, last_id=last_id
+        )
+        if receipt:
+            _keep(call.service.table, receipt, result)
+    return result
+
+
+def _claimed(call: Call, wait_until: float) -> Receipt | None:
+    if (receipt := call.receipt(call.caller.tenant)) is None:
+        return None
+    # One key may serve all the slices of an action.
+    receipt = receipt.but(key_hash=digest(receipt.key_hash, receipt.body_hash))
+    return claim(call.service.table, receipt, wait_until=wait_until, hold_until=call.return_by)
+
+
+def _keep(table: Table, receipt: Receipt, result: BulkResult) -> None:
+    with tolerated("keep bulk result"):
+        if result.last_id:
+            table.put(receipt.but(reply=result.model_dump_json(), keep_until=table.clock.now() + limits.HOUR))
+        else:
+            table.delete([receipt.key])
 
 
 def _as_listed(index: IndexQuery[R], records: Iterable[R], after: str | None) -> Iterator[R]:

@@ -19,6 +19,7 @@ from aws_lambda_powertools.utilities.data_classes import APIGatewayProxyEventV2
 from llmjobs import jsontext, limits, telemetry
 from llmjobs.errors import Forbidden, NotFound, RequestError, TooLarge
 from llmjobs.held import RequestSeat, RequestSeats
+from llmjobs.idempotency import Receipt, blank_receipt
 from llmjobs.protocols.serving import error_body
 from llmjobs.service import Service
 from llmjobs.shapes import ErrorDetail, validate
@@ -27,6 +28,11 @@ from llmjobs.tenants.keys import ApiKey
 
 Access = Literal["public", "member", "admin"]
 Function = TypeVar("Function", bound=Callable[..., Any])
+IDEMPOTENCY_KEY = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "schema": {"type": "string", "minLength": 1, "maxLength": limits.IDEMPOTENCY_KEY_CHARS},
+}
 
 
 @dataclass(frozen=True)
@@ -104,6 +110,10 @@ class Call:
         if not isinstance(value, dict):
             raise RequestError("The body must be a JSON object.", code="invalid_json")
         return value
+
+    def receipt(self, tenant: str) -> Receipt | None:
+        """For an operator's action on `tenant`, if it has an idempotency key. Only the same API key can repeat it."""
+        return blank_receipt(f"{tenant}{self.path}/{self.caller.id}", self.header("idempotency-key"), self.json())
 
     @property
     def can_stream(self) -> bool:

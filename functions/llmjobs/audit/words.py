@@ -39,6 +39,7 @@ WORDS = {
     "POST /v1/bulk/retry": "Retried jobs in bulk: {}",
     "POST /v1/bulk/delete": "Deleted jobs in bulk: {}",
     "POST /v1/bulk/redeliver": "Redelivered events in bulk: {}",
+    "POST /v1/bulk/dismiss": "Dismissed events in bulk: {}",
 }
 
 

@@ -9,6 +9,7 @@ from llmjobs import limits
 from llmjobs.jobs.schemas import Endpoint, JobError
 from llmjobs.shapes import Identifier, Input, MaxCost, ModelName, Output, Priority, Reference, Reuse, Url, Usage
 from llmjobs.tags.shapes import Tags
+from llmjobs.wording import worded
 
 _UNIT_SECONDS = {"m": limits.MINUTE, "h": limits.HOUR, "d": limits.DAY}
 
@@ -43,6 +44,7 @@ def _within_limit(window: str) -> str:
 CompletionWindow = Annotated[
     str,
     Field(pattern=r"^[1-9][0-9]{0,4}[mhd]$", description="Minutes, hours or days: 30m, 24h, 7d."),
+    worded("must be minutes, hours or days, such as 30m, 24h or 7d"),
     AfterValidator(_within_limit),
 ]
 Metadata = Annotated[

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from llmjobs import limits
 from llmjobs.shapes import Identifier, Input, Output
+from llmjobs.wording import worded
 
 FILE_ID = r"file_[0-9a-f]{28}"
 Purpose = Literal["user_data", "batch", "assistants", "vision"]
@@ -17,7 +18,11 @@ class ExpiresAfter(Input):
 
 
 class FileDetails(Input):
-    filename: Annotated[str, Field(min_length=1, max_length=limits.FILENAME_CHARS, pattern=r"^[^\x00-\x1f\x7f]+$")]
+    filename: Annotated[
+        str,
+        Field(min_length=1, max_length=limits.FILENAME_CHARS, pattern=r"^[^\x00-\x1f\x7f]+$"),
+        worded(f"must have 1 to {limits.FILENAME_CHARS} characters, with no tab, line break or control character"),
+    ]
     purpose: Purpose
     expires_after: ExpiresAfter = ExpiresAfter(seconds=limits.FILE_SECONDS)
 
@@ -29,7 +34,14 @@ class UploadRequest(FileDetails):
 
 class Completion(Input):
     part_ids: Annotated[list[Identifier], Field(min_length=1, max_length=limits.UPLOAD_PARTS)]
-    md5: Annotated[str, Field(pattern=r"^[0-9A-Fa-f]{32}$", description="Of the whole file, in hex.")] | None = None
+    md5: (
+        Annotated[
+            str,
+            Field(pattern=r"^[0-9A-Fa-f]{32}$", description="Of the whole file, in hex."),
+            worded("must be 32 hex digits"),
+        ]
+        | None
+    ) = None
 
 
 class FileView(Output):

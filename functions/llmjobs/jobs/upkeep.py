@@ -49,7 +49,9 @@ def rescue_job(service: Service, job: Job) -> DeadLetterAction:
     return "job_failed" if job.status is Status.FAILED else "obsolete" if job.status.is_final else "sent_again"
 
 
-def run_job_again(service: Service, job: Job) -> Job:
+def run_job_again(service: Service, job: Job) -> bool:
     if job.status is Status.FAILED and job.is_visible(service.clock.now()):
-        return actions.retry(service, job)
-    return apply(service, job, partial(transitions.hop, seq=job.seq))
+        job = actions.retry(service, job)
+    else:
+        job = apply(service, job, partial(transitions.hop, seq=job.seq))
+    return not job.status.is_final

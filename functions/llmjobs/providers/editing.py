@@ -7,13 +7,14 @@ from contextlib import suppress
 from llmjobs import jsontext, limits
 from llmjobs.aws.kms import SealedKey, context_for, seal
 from llmjobs.aws.table import Contended, Stale
-from llmjobs.config import PROVIDER_NAME, Provider, RouteTarget
+from llmjobs.config import PROVIDER_NAME, PROVIDER_NAME_RULE, Provider, RouteTarget
 from llmjobs.errors import Conflict, Forbidden, InvalidField, NotFound, TooLarge
 from llmjobs.guard import check_at_submit
 from llmjobs.providers.catalog import Catalog, Entry, StoredProvider, StoredRoute
 from llmjobs.providers.registry import Providers
 from llmjobs.providers.schemas import ProviderRequest
 from llmjobs.service import Service
+from llmjobs.shapes import check_no_twin
 from llmjobs.tenants.store import Tenant, change_tenant
 
 # Every function holds all stored providers and routes, and each job reads its tenant's keys.
@@ -24,7 +25,7 @@ _TRIES = 12
 
 def put_provider(service: Service, name: str, request: ProviderRequest) -> None:
     if not re.fullmatch(PROVIDER_NAME, name):
-        raise InvalidField("provider", "must be 1 to 40 letters, digits, - or _, and start with a letter or digit")
+        raise InvalidField("provider", PROVIDER_NAME_RULE)
     given = request.model_dump(mode="json", exclude_unset=True, exclude={"api_key"})
     if len(jsontext.dump(given)) > _SETTINGS_BYTES:
         raise TooLarge(f"A provider's settings may have {_SETTINGS_BYTES:,} bytes at most.")
@@ -42,6 +43,7 @@ def put_provider(service: Service, name: str, request: ProviderRequest) -> None:
     new_key = _sealed(service, None, name, settings, request.api_key) if request.api_key else None
 
     def entry(catalog: Catalog) -> StoredProvider:
+        check_no_twin("provider", name, catalog.config.providers)
         _check_room("providers", name not in catalog.providers, len(catalog.providers), MOST_PROVIDERS)
         key, variable = (new_key, None) if new_key else _present_key(catalog, name, settings)
         fields = given | {"api_key_env": variable}
@@ -79,6 +81,7 @@ def delete_provider(service: Service, name: str) -> None:
 
 def put_route(service: Service, name: str, targets: list[RouteTarget]) -> None:
     def entry(catalog: Catalog) -> StoredRoute:
+        check_no_twin("route", name, catalog.config.routes)
         _check_room("routes", name not in catalog.routes, len(catalog.routes), MOST_ROUTES)
         for index, target in enumerate(targets):
             if target.provider not in catalog.config.providers:

@@ -8,6 +8,7 @@ from llmjobs import limits
 from llmjobs.jobs.schemas import JobError, Status
 from llmjobs.shapes import Identifier, Input, MaxCost, Output, Priority, Reference, Url, Usage
 from llmjobs.tags.shapes import Tags
+from llmjobs.wording import worded
 from llmjobs.workflows.schemas import StepCall, StepRequest
 
 InputFormat = Literal["csv", "tsv", "jsonl", "parquet", "xlsx", "documents", "batch"]
@@ -15,7 +16,11 @@ OutputFormat = Literal["jsonl", "csv", "parquet"]
 # A row is skipped if every cell that the request names is empty.
 RowStatus = Literal["queued", "in_progress", "completed", "failed", "cancelled", "skipped"]
 Unanswered = Literal["failed", "stopped", "skipped"]
-_S3Address = Annotated[str, Field(pattern=r"^s3://", max_length=limits.URL_CHARS)]
+_S3Address = Annotated[
+    str,
+    Field(pattern=r"^s3://", max_length=limits.URL_CHARS),
+    worded(f"must start with s3://, and have {limits.URL_CHARS:,} characters at most"),
+]
 _Name = Annotated[str, Field(min_length=1, max_length=limits.RECORD_NAME_CHARS)]
 
 

@@ -1,24 +1,32 @@
 """API keys. Only a key's hash is stored."""
 
+import base64
+import hmac
 import math
 import secrets
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import ClassVar, Literal, NamedTuple
 
 from pydantic import Field
 
+from llmjobs import limits
 from llmjobs.aws.indexes import IndexQuery
 from llmjobs.aws.records import Key, Listing, Record
 from llmjobs.aws.table import Table
 from llmjobs.cache import Cache
 from llmjobs.errors import NotFound, Unauthenticated
-from llmjobs.ids import digest
+from llmjobs.idempotency import Receipt, filled, once
+from llmjobs.ids import digest, new_id
 from llmjobs.service import Service
 from llmjobs.shapes import whole_seconds
-from llmjobs.tenants.schemas import CreatedKey, KeyView
+from llmjobs.tenants.schemas import CreatedKey, KeyRequest, KeyView
 from llmjobs.tenants.store import ensure_tenant, settings_of
 
 Role = Literal["member", "admin"]
 REVOCATION_SECONDS = 30
+# Positions begin with this, which sorts after every id.
+_BY_TIME = "made"
 
 
 class ApiKey(Record):
@@ -31,6 +39,10 @@ class ApiKey(Record):
     hint: str = ""
     name: str | None = None
     created_at: float = 0
+    # Its place in lists, since an id says nothing of age. The keys of 0.2 and before have none.
+    position: str = ""
+    # See `create_key_once`.
+    salt: str = ""
     expires_at: int | None = None
     revoked_at: float | None = None
     # Its tenant was deleted. The row stays so that a key that is given at each start is not made again.
@@ -44,7 +56,7 @@ class ApiKey(Record):
 
     @property
     def listing(self) -> Listing | None:
-        return None if self.erased else Listing(self.id, self.tenant, "any", by_owner=False)
+        return None if self.erased else Listing(self.position or self.id, self.tenant, "any", by_owner=False)
 
     @property
     def is_admin(self) -> bool:
@@ -82,20 +94,59 @@ def create_key(
     """Keys are 256 random bits, so a fast hash protects them as well as a slow one would."""
     ensure_tenant(service, tenant)
     key = key or f"llmj_{secrets.token_urlsafe(32)}"
-    hashed, now, hint = digest(key), service.clock.now(), key[-4:] if len(key) > 24 else ""
-    record = ApiKey(id=_id_of(hashed), tenant=tenant, role=role, hash=hashed, hint=hint, name=name, created_at=now)
-    if expires_in_seconds:
-        record = record.but(expires_at=math.ceil(now + expires_in_seconds))
-    service.shared(_known_keys).put(record.id, service.table.put(record))
+    request = KeyRequest(role=role, name=name, expires_in_seconds=expires_in_seconds)
+    record = service.table.put(_row_for(key, tenant, request, service.clock.now()))
+    service.shared(_known_keys).put(record.id, record)
     return NewKey(record.id, key)
 
 
-def authenticate(service: Service, authorization: str | None, x_api_key: str | None = None) -> ApiKey:
+def create_key_once(service: Service, tenant: str, request: KeyRequest, receipt: Receipt, secret: str) -> NewKey:
+    """A repeat must show the same key, which is not stored. So it is derived from a random salt and the caller's
+    `secret`, and neither the table nor the caller alone can work it out.
+    """
+
+    def derived(salt: str) -> str:
+        mac = hmac.digest(secret.encode(), salt.encode(), "sha256")
+        return f"llmj_{base64.urlsafe_b64encode(mac).decode().rstrip('=')}"
+
+    def make(blank: Receipt | None) -> ApiKey:
+        ensure_tenant(service, tenant)
+        salt, now = secrets.token_urlsafe(32), service.clock.now()
+        record = _row_for(derived(salt), tenant, request, now).but(salt=salt)
+        return service.table.commit(record, *filled(blank, record.id, now + limits.DAY))
+
+    def find(key_id: str) -> ApiKey | None:
+        found = service.table.get(ApiKey, Key(key_id, ApiKey.kind))
+        return found if found and not found.revoked_at else None
+
+    record = once(service.table, receipt, make=make, find=find)
+    return NewKey(record.id, derived(record.salt))
+
+
+def _row_for(key: str, tenant: str, request: KeyRequest, now: float) -> ApiKey:
+    return ApiKey(
+        id=_id_of(digest(key)),
+        tenant=tenant,
+        role=request.role,
+        hash=digest(key),
+        hint=key[-4:] if len(key) > 24 else "",
+        name=request.name,
+        created_at=now,
+        position=new_id(_BY_TIME, now),
+        expires_at=math.ceil(now + request.expires_in_seconds) if request.expires_in_seconds else None,
+    )
+
+
+def key_given(authorization: str | None, x_api_key: str | None) -> str:
     """Anthropic's clients send `x-api-key`. Beside it, a bearer token may be one left in their environment."""
     scheme, _, given = (f"Bearer {x_api_key}" if x_api_key else authorization or "").strip().partition(" ")
     if scheme.lower() != "bearer" or not given.strip():
         raise Unauthenticated("Send your key in the header `Authorization: Bearer KEY`.", code="missing_api_key")
-    hashed = digest(given.strip())
+    return given.strip()
+
+
+def authenticate(service: Service, authorization: str | None, x_api_key: str | None = None) -> ApiKey:
+    hashed = digest(key_given(authorization, x_api_key))
     found = recent_key(service, _id_of(hashed))
     if not found or found.revoked_at or not secrets.compare_digest(found.hash, hashed):
         raise Unauthenticated("This API key is unknown or has been revoked.")
@@ -128,6 +179,18 @@ def created_key(table: Table, made: NewKey) -> CreatedKey:
 
 def keys_of(table: Table, tenant: str | None) -> IndexQuery[ApiKey]:
     return IndexQuery(table, ApiKey, tenant, ["any"])
+
+
+def newest_first(table: Table, tenant: str | None, after: ApiKey | None) -> Iterator[ApiKey]:
+    def age(key: ApiKey) -> tuple[float, str]:
+        return -key.created_at, key.id
+
+    index = keys_of(table, tenant)
+    if after is None or after.position:
+        yield from replace(index, first=_BY_TIME).walk(after.position if after else None)
+        after = None
+    older = sorted(replace(index, last=_BY_TIME).walk(), key=age)
+    yield from (key for key in older if after is None or age(key) > age(after))
 
 
 def revoke_key(service: Service, key_id: str) -> ApiKey:

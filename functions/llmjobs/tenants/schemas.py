@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from llmjobs import limits
-from llmjobs.shapes import Input, ModelName, Output, Priority, TenantName, Usage
+from llmjobs.shapes import VISIBLE, Input, ModelName, Output, Priority, TenantName, Usage
 
 TOO_MANY_ROWS = "too_many_rows"
 
@@ -54,7 +54,7 @@ class KeyRequest(Input):
         None
     )
     role: Literal["member", "admin"] = "member"
-    name: Annotated[str, Field(max_length=100)] | None = None
+    name: Annotated[str, Field(max_length=100), VISIBLE] | None = None
     expires_in_seconds: Annotated[int, Field(ge=1, le=3650 * limits.DAY)] | None = None
 
 

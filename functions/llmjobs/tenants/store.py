@@ -11,7 +11,7 @@ from llmjobs.cache import Cache
 from llmjobs.config import Config, Target
 from llmjobs.errors import Conflict
 from llmjobs.service import Service
-from llmjobs.shapes import Priority
+from llmjobs.shapes import Priority, check_no_twin
 
 SETTINGS_SECONDS = 2
 _PARTITION = "tenants"
@@ -122,7 +122,9 @@ def change_tenant(service: Service, name: str, change: Callable[[Tenant], Tenant
             raise Conflict(message, code="tenant_deleted")
         return change(row)
 
-    _, tenant = service.table.change(find_tenant(service.table, name) or new, changed)
+    if (found := find_tenant(service.table, name)) is None:
+        check_no_twin("tenant", name, [each.id for each in all_tenants(service.table) if not each.erasure_id])
+    _, tenant = service.table.change(found or new, changed)
     return remember_tenant(service, tenant)
 
 

@@ -50,10 +50,17 @@ def _deal_with(service: Service, message: Message | None) -> DeadLetterAction:
 
 
 def run_again(service: Service, letter: DeadLetter) -> DeadLetter:
-    message = letter.message
-    if message and (kind := _kind_of(message)) and kind.run_again:
-        if row := service.table.get(kind.record, message.key):
-            kind.run_again(service, row)
-    else:
-        service.queue(next(each for each in _SOURCES.values() if each.name == letter.queue)).send_text(letter.body)
-    return service.table.put(letter.but(retried_at=service.clock.now()))
+    """A letter whose work has ended or gone meanwhile becomes obsolete."""
+    has_run = _run_again(service, letter)
+    return service.table.put(letter.but(retried_at=service.clock.now()) if has_run else letter.but(action="obsolete"))
+
+
+def _run_again(service: Service, letter: DeadLetter) -> bool:
+    if (message := letter.message) and (kind := _kind_of(message)):
+        row = service.table.get(kind.record, message.key)
+        if row and kind.run_again:
+            return kind.run_again(service, row)
+        if row is None or row.seq != message.seq or row.step_at is None:
+            return False
+    service.queue(next(each for each in _SOURCES.values() if each.name == letter.queue)).send_text(letter.body)
+    return True

@@ -61,6 +61,7 @@ class Delivery(Scheduled):
     give_up_at: float
     failures: int = 0
     tries: list[Try] = []
+    dismissed: bool = False
 
     @property
     def key(self) -> Key:
@@ -94,8 +95,11 @@ class Delivery(Scheduled):
     @property
     def listing(self) -> Listing | None:
         """Only those in trouble are listed, so the usual delivery costs no index writes."""
-        in_trouble = self.status in ("retrying", "undelivered")
-        return Listing(self.id, self.tenant, self.status, by_owner=False) if in_trouble else None
+        # One that is being sent again has still not arrived.
+        is_sent_again = self.status == "pending" and self.tries and not self.tries[-1].succeeded
+        state = "retrying" if is_sent_again else self.status
+        in_trouble = state in ("retrying", "undelivered") and not self.dismissed
+        return Listing(self.id, self.tenant, state, by_owner=False) if in_trouble else None
 
     def gives_up_at(self, failing_since: float) -> float:
         """An event has its 72 hours, whoever is at fault."""
@@ -185,8 +189,23 @@ def redeliver(service: Service, delivery: Delivery) -> Delivery:
     return change_delivery(service, delivery, lambda delivery: delivery.restarted(service.clock.now()))
 
 
-def redeliver_if_missed(service: Service, delivery: Delivery) -> Delivery:
-    return delivery if delivery.status == "delivered" else redeliver(service, delivery)
+def endpoint_is_removed(service: Service, delivery: Delivery, since: float) -> bool:
+    if delivery.endpoint in (BUS, OWN_URL):
+        return False
+    return delivery.endpoint not in endpoints_of(service, delivery.tenant, since=since)
+
+
+def dismiss(service: Service, delivery: Delivery) -> Delivery:
+    return change_delivery(
+        service, delivery, lambda row: row.but(status="undelivered", seq=row.seq + 1, dismissed=True)
+    )
+
+
+def redeliver_if_missed(service: Service, delivery: Delivery) -> bool:
+    if delivery.status == "delivered" or endpoint_is_removed(service, delivery, service.clock.now()):
+        return False
+    redeliver(service, delivery)
+    return True
 
 
 def tend_delivery(service: Service, delivery: Delivery) -> Delivery | None:

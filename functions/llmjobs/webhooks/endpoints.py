@@ -2,7 +2,6 @@
 
 import base64
 import secrets
-from contextlib import suppress
 from typing import ClassVar
 
 from llmjobs import limits
@@ -87,7 +86,7 @@ def endpoints_of(service: Service, tenant: str, *, since: float = 0) -> dict[str
     return service.shared(_recent_endpoints).get(tenant, load, since=since)
 
 
-def add_endpoint(table: Table, endpoint: Endpoint) -> Endpoint:
+def add_endpoint(table: Table, endpoint: Endpoint, *also: Record) -> Endpoint:
     # Each try that loses means that another endpoint was made.
     for _ in range(limits.WEBHOOK_ENDPOINTS + 1):
         blank, now = Additions(tenant=endpoint.tenant), table.clock.now()
@@ -96,8 +95,11 @@ def add_endpoint(table: Table, endpoint: Endpoint) -> Endpoint:
         if sum(each.id != OWN_URL for each in present) >= limits.WEBHOOK_ENDPOINTS:
             message = f"A tenant may have {limits.WEBHOOK_ENDPOINTS} webhook endpoints."
             raise CapReached(message, code="webhook_endpoints")
-        with suppress(Stale):
-            return table.commit(endpoint, additions.but(at=now))
+        try:
+            return table.commit(endpoint, *also, additions.but(at=now))
+        except Stale as stale:
+            if stale.key != additions.key:
+                raise
     raise Contended
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from llmjobs.shapes import Input, Output, Url
+from llmjobs.shapes import VISIBLE, Input, Output, Url
 
 
 class TryView(Output):
@@ -33,6 +33,7 @@ class DeliveryView(Output):
     next_try_at: int | None
     tries: int
     last_try: TryView | None
+    endpoint_removed: Annotated[bool, Field(description="If so, it cannot be sent again.")] = False
 
 
 class WebhookSecret(Output):
@@ -80,7 +81,7 @@ EventType = Literal[
     "budget.reached",
     "provider.key_refused",
 ]
-_Name = Annotated[str, Field(min_length=1, max_length=256)]
+_Name = Annotated[str, Field(min_length=1, max_length=256), VISIBLE]
 _EventTypes = Annotated[list[EventType], Field(min_length=1, max_length=50)]
 
 

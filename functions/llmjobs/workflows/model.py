@@ -67,6 +67,8 @@ class StepState(Stored):
     open: int = 0
     completed: int = 0
     failed: int = 0
+    # Those of the failed that were cancelled.
+    cancelled: int = 0
     answer_bytes: int = 0
     usage: Tally = Tally()
 
@@ -100,7 +102,7 @@ class StepState(Stored):
 
     def from_the_start(self) -> "StepState":
         """To go through its items again, passing over those that completed."""
-        return self.but(cursor=0, failed=0, error=None, ran_out=None, deadline=None, ended_at=None)
+        return self.but(cursor=0, failed=0, cancelled=0, error=None, ran_out=None, deadline=None, ended_at=None)
 
 
 class Renewal(Stored):

@@ -102,7 +102,8 @@ class WorkflowRetry(Input):
 class ItemCounts(Output):
     total: int
     completed: int
-    failed: int
+    failed: int = Field(description="With those that were cancelled.")
+    cancelled: int = 0
 
 
 class StepView(Output):

@@ -41,6 +41,7 @@ def count(workflow: Workflow, ended: Iterable[Job], missing: Iterable[int]) -> W
         else:
             why = fault(job.error.code or "failed", public_error(job)) if job.error else None
             step = with_failure(step, number, why or fault("cancelled", "Its job was cancelled."))
+            step = step.but(cancelled=step.cancelled + (job.status is Status.CANCELLED))
         workflow = workflow.with_step(step)
     for number in missing:
         step = workflow.step_of(number)
@@ -105,8 +106,11 @@ def conclude(workflow: Workflow, step: StepState, now: float) -> StepState:
 
 
 def _stopped(step: StepState, why: Fault, now: float) -> StepState:
-    status = StepStatus.CANCELLED if why is CANCELLED else StepStatus.FAILED
-    return step.but(failed=step.total - step.completed).ended(status, now, why)
+    failed = step.total - step.completed
+    if why is not CANCELLED:
+        return step.but(failed=failed).ended(StepStatus.FAILED, now, why)
+    cancelled = step.cancelled + failed - step.failed
+    return step.but(failed=failed, cancelled=cancelled).ended(StepStatus.CANCELLED, now, why)
 
 
 def end(workflow: Workflow) -> Workflow:

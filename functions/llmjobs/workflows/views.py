@@ -126,7 +126,9 @@ def _step_view(workflow: Workflow, step: StepState) -> StepView:
         is_value=step.type == "value",
         status=step.status,
         needs=step.needs,
-        counts=ItemCounts(total=step.total + left_out, completed=step.completed, failed=step.failed),
+        counts=ItemCounts(
+            total=step.total + left_out, completed=step.completed, failed=step.failed, cancelled=step.cancelled
+        ),
         usage=Usage.model_validate(step.usage.figures()),
         error=None if step.status is StepStatus.IN_PROGRESS else _error(step.error),
         notes=step.notes,

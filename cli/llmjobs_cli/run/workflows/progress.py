@@ -28,9 +28,10 @@ class StepBars(Display):
 
 
 def _words(steps: list[StepView]) -> str:
-    completed, failed, total = (
-        sum(getattr(step.counts, name) for step in steps) for name in ("completed", "failed", "total")
+    completed, failed, cancelled, total = (
+        sum(getattr(step.counts, name) for step in steps) for name in ("completed", "failed", "cancelled", "total")
     )
     if not total:
         return Counter(step.status.value for step in steps).most_common(1)[0][0] if steps else "queued"
-    return f"{completed:,} of {total:,}" + f", {failed:,} failed" * bool(failed)
+    rest = {"failed": failed - cancelled, "cancelled": cancelled}
+    return f"{completed:,} of {total:,}" + "".join(f", {count:,} {word}" for word, count in rest.items() if count)

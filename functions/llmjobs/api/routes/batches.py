@@ -7,7 +7,7 @@ from pydantic import Field
 from llmjobs import limits
 from llmjobs.api.parents import ParentQuery, parent_page, reserved_usd
 from llmjobs.api.retries import create_once
-from llmjobs.api.router import Call, Router
+from llmjobs.api.router import IDEMPOTENCY_KEY, Call, Router
 from llmjobs.batches import actions
 from llmjobs.batches.model import Batch
 from llmjobs.batches.results import results_so_far, unstarted_lines
@@ -19,8 +19,6 @@ from llmjobs.shapes import Page, PageQuery, page_of
 
 router = Router()
 
-_IDEMPOTENCY_KEY = {"name": "Idempotency-Key", "in": "header", "schema": {"type": "string", "minLength": 1}}
-
 
 class BatchQuery(ParentQuery):
     status: BatchStatus | None = None
@@ -31,7 +29,7 @@ class LineQuery(PageQuery):
     custom_id: str | None = Field(None, max_length=limits.CUSTOM_ID_CHARS, description="With `unstarted`, one line.")
 
 
-@router.post("/v1/batches", parameters=[_IDEMPOTENCY_KEY])
+@router.post("/v1/batches", parameters=[IDEMPOTENCY_KEY])
 def create_batch(call: Call, body: BatchRequest) -> BatchView:
     """Run each line of a file as a job, at the provider's normal price. The whole file is checked first."""
     create = partial(actions.create, call.service, call.caller.tenant, body, by_admin=call.caller.is_admin)

@@ -20,7 +20,10 @@ def list_dead_letters(call: Call, query: PageQuery) -> Page[DeadLetterView]:
 
 @router.post("/v1/dead_letters/{dead_letter_id}/retry", access="admin")
 def retry_dead_letter(call: Call, dead_letter_id: str) -> DeadLetterView:
-    """Run a dead letter again: retry its job if that failed, or else send the message."""
+    """Run a dead letter again: retry its job if that failed, or else send the message.
+
+    If its work has ended or gone meanwhile, nothing runs, and its `action` becomes `obsolete`.
+    """
     from llmjobs.upkeep.rescue import run_again  # It loads the workers' libraries.
 
     letter = call.service.table.get(DeadLetter, Key(dead_letter_id, DeadLetter.kind))

@@ -7,17 +7,24 @@ from pydantic import BaseModel, Field
 
 from llmjobs.api.bulk import BulkRequest, act_on_slice
 from llmjobs.api.on_behalf import OnBehalf
-from llmjobs.api.router import Call, Router
+from llmjobs.api.router import IDEMPOTENCY_KEY, Call, Router
 from llmjobs.aws.indexes import IndexQuery
 from llmjobs.errors import Conflict
 from llmjobs.ids import id_floor
 from llmjobs.jobs.state.store import find_job
 from llmjobs.shapes import BulkResult, Identifier, Input, Page, PageQuery, TenantName, Timestamp, page_of
-from llmjobs.webhooks.deliveries import Delivery, Try, deliveries_of, redeliver
+from llmjobs.webhooks.deliveries import Delivery, Try, deliveries_of, dismiss, endpoint_is_removed, redeliver
 from llmjobs.webhooks.endpoints import own_url_endpoint, rotate
 from llmjobs.webhooks.schemas import DeliveryView, TryView, WebhookSecret
 
 router = Router()
+
+
+class EndpointRemoved(Conflict):
+    default_code = "endpoint_removed"
+
+    def __init__(self) -> None:
+        super().__init__("Its endpoint has been removed, so the event has nowhere to go. You can dismiss it.")
 
 
 class DeliveryFilter(BaseModel, defer_build=True):
@@ -41,6 +48,9 @@ class DeliveryQuery(PageQuery, DeliveryFilter):
 
 class BulkDeliveries(BulkRequest, DeliveryFilter):
     source_id: Annotated[Identifier | None, Field(description="Only the events of this job or batch.")] = None
+
+    def named(self, call: Call) -> list[Delivery] | None:
+        return deliveries_of(call.service.table, self.source_id) if self.source_id else None
 
 
 class Redelivery(Input):
@@ -86,7 +96,11 @@ def redeliver_job(call: Call, job_id: str, body: Redelivery) -> Page[DeliveryVie
         chosen = [each for each in deliveries if each.sequence == deliveries[-1].sequence]
     else:
         chosen = [each for each in deliveries if each.id in body.ids]
-    return page_of([_view(redeliver(call.service, each)) for each in chosen])
+    now = call.service.clock.now()
+    reachable = [each for each in chosen if not endpoint_is_removed(call.service, each, now)]
+    if chosen and not reachable:
+        raise EndpointRemoved
+    return page_of([_view(redeliver(call.service, each)) for each in reachable])
 
 
 @router.get("/v1/deliveries")
@@ -105,16 +119,30 @@ def list_deliveries(call: Call, query: DeliveryQuery) -> Page[DeliveryView]:
         ]
         found.sort(key=lambda each: each.id, reverse=True)
         deliveries, has_more = found[: query.limit], len(found) > query.limit
-    return page_of([_view(each) for each in deliveries], has_more=has_more)
+    now = call.service.clock.now()
+    views = [_view(each, endpoint_removed=endpoint_is_removed(call.service, each, now)) for each in deliveries]
+    return page_of(views, has_more=has_more)
 
 
-@router.post("/v1/bulk/redeliver")
+@router.post("/v1/bulk/redeliver", parameters=[IDEMPOTENCY_KEY])
 def redeliver_many(call: Call, body: BulkDeliveries) -> BulkResult:
-    """Send again, now, the events that have not reached their receiver."""
-    named = deliveries_of(call.service.table, body.source_id) if body.source_id else None
-    return act_on_slice(
-        call, body, body.index_query(call), lambda each: True, partial(redeliver, call.service), named=named
-    )
+    """Send again, now, the events that have not reached their receiver, and are not being sent again already."""
+    now = call.service.clock.now()
+
+    def wanted(delivery: Delivery) -> bool:
+        if endpoint_is_removed(call.service, delivery, now):
+            raise EndpointRemoved
+        return delivery.status != "pending"
+
+    index = body.index_query(call)
+    return act_on_slice(call, body, index, wanted, partial(redeliver, call.service), named=body.named(call))
+
+
+@router.post("/v1/bulk/dismiss", parameters=[IDEMPOTENCY_KEY])
+def dismiss_many(call: Call, body: BulkDeliveries) -> BulkResult:
+    """Take the events whose endpoint has been removed off the list of those that have not arrived."""
+    index, wanted = body.index_query(call), partial(endpoint_is_removed, call.service, since=call.service.clock.now())
+    return act_on_slice(call, body, index, wanted, partial(dismiss, call.service), named=body.named(call))
 
 
 def _try_view(delivery: Delivery, made: Try) -> TryView:
@@ -131,7 +159,7 @@ def _try_view(delivery: Delivery, made: Try) -> TryView:
     )
 
 
-def _view(delivery: Delivery) -> DeliveryView:
+def _view(delivery: Delivery, *, endpoint_removed: bool = False) -> DeliveryView:
     last_try = _try_view(delivery, delivery.tries[-1]) if delivery.tries else None
     return DeliveryView(
         id=delivery.id,
@@ -145,4 +173,5 @@ def _view(delivery: Delivery) -> DeliveryView:
         next_try_at=int(delivery.next_at) if delivery.is_open else None,
         tries=len(delivery.tries),
         last_try=last_try,
+        endpoint_removed=endpoint_removed,
     )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache, partial
 
 from llmjobs.api.bulk import LeftToParent, act_on_slice
-from llmjobs.api.router import Call, Router
+from llmjobs.api.router import IDEMPOTENCY_KEY, Call, Router
 from llmjobs.api.routes.jobs import BulkJobs
 from llmjobs.aws.records import Key
 from llmjobs.aws.table import Table
@@ -60,7 +60,7 @@ def get_erasure(call: Call, erasure_id: str) -> ErasureView:
     return actions.erasure_view(actions.find_erasure(call.service.table, call.caller, erasure_id))
 
 
-@router.post("/v1/bulk/delete")
+@router.post("/v1/bulk/delete", parameters=[IDEMPOTENCY_KEY])
 def delete_jobs(call: Call, body: BulkJobs) -> BulkResult:
     """Erase the jobs that a filter selects, except those of a batch, workflow or run that has not ended."""
     if not body.dry_run and not body.model_dump(exclude={"dry_run", "after"}, exclude_none=True):

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from llmjobs import limits
 from llmjobs.api.forms import read_form
-from llmjobs.api.router import Call, Raw, Router
+from llmjobs.api.router import IDEMPOTENCY_KEY, Call, Raw, Router
 from llmjobs.aws.bucket import LINK_SECONDS
 from llmjobs.aws.indexes import IndexQuery
 from llmjobs.documents.file_text import file_text
@@ -33,7 +33,6 @@ _FOR_LARGER_FILES = (
     f"For up to {limits.FILE_BYTES // limits.MB} MB, use /v1/uploads: `llmjobs files upload`, "
     f"or in the OpenAI SDK `uploads.upload_file_chunked({_PART_SIZE})`."
 )
-_KEY_HEADER = [{"name": "Idempotency-Key", "in": "header", "schema": {"type": "string", "maxLength": 255}}]
 _BINARY = {"type": "string", "format": "binary"}
 _EXPIRY_FIELDS = {
     "expires_after[anchor]": {"const": "created_at"},
@@ -63,7 +62,7 @@ class TextQuery(Query):
 
 @router.post(
     "/v1/files",
-    parameters=_KEY_HEADER,
+    parameters=[IDEMPOTENCY_KEY],
     requestBody=_form(
         {"file": _BINARY, "purpose": {"enum": list(get_args(Purpose))}},
         {"filename": {"type": "string", "description": "In place of the file's own."}, **_EXPIRY_FIELDS},
@@ -128,7 +127,7 @@ def delete_file(call: Call, file_id: str) -> Deleted:
     return Deleted(id=file_id, object="file")
 
 
-@router.post("/v1/uploads", parameters=_KEY_HEADER)
+@router.post("/v1/uploads", parameters=[IDEMPOTENCY_KEY])
 def create_upload(call: Call, body: UploadRequest) -> UploadView:
     """Begin a file of up to 200 MB. Within an hour, send it in parts or through a link, and complete it."""
     upload = uploads.create_upload(call.service.table, call.caller.tenant, body, call.header("idempotency-key"))

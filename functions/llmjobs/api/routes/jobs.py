@@ -10,8 +10,9 @@ from pydantic import Field
 from llmjobs import limits
 from llmjobs.api.bulk import BulkRequest, LeftToParent, act_on_slice
 from llmjobs.api.retries import create_once
-from llmjobs.api.router import Call, Raw, Router
+from llmjobs.api.router import IDEMPOTENCY_KEY, Call, Raw, Router
 from llmjobs.aws.indexes import IndexQuery
+from llmjobs.aws.table import Stale
 from llmjobs.errors import Conflict, NotFound
 from llmjobs.jobs import actions
 from llmjobs.jobs.schemas import ChunkPage, JobRequest, JobView, Status
@@ -29,7 +30,7 @@ from llmjobs.telemetry import tolerated
 router = Router()
 
 SUBMIT_HEADERS = [
-    {"name": "Idempotency-Key", "in": "header", "schema": {"type": "string", "minLength": 1, "maxLength": 255}},
+    IDEMPOTENCY_KEY,
     {"name": "Prefer", "in": "header", "schema": {"type": "string"}, "example": "wait=10"},
 ]
 
@@ -174,7 +175,7 @@ def delete_job(call: Call, job_id: str) -> Deleted:
     return Deleted(id=job_id, object="job")
 
 
-@router.post("/v1/bulk/cancel")
+@router.post("/v1/bulk/cancel", parameters=[IDEMPOTENCY_KEY])
 def cancel_jobs(call: Call, body: BulkJobs) -> BulkResult:
     """Cancel the unfinished jobs that a filter selects."""
     index, now = body.index_query(call.service, call.scope(body.tenant), (UNFINISHED,)), call.service.clock.now()
@@ -182,10 +183,14 @@ def cancel_jobs(call: Call, body: BulkJobs) -> BulkResult:
     def wanted(job: Job) -> bool:
         return not job.status.is_final and body.admits(job, now)
 
-    return act_on_slice(call, body, index, wanted, partial(actions.cancel, call.service), named=body.named(call))
+    def cancel(job: Job) -> None:
+        if actions.cancel(call.service, job).status is not Status.CANCELLED:
+            raise Stale(job.key, None)  # It ended first.
+
+    return act_on_slice(call, body, index, wanted, cancel, named=body.named(call))
 
 
-@router.post("/v1/bulk/retry")
+@router.post("/v1/bulk/retry", parameters=[IDEMPOTENCY_KEY])
 def retry_jobs(call: Call, body: BulkJobs) -> BulkResult:
     """Run again the failed jobs that a filter selects; or the cancelled ones, given that status.
 

@@ -1,11 +1,13 @@
 """/v1/tenants and /v1/keys"""
 
+from itertools import islice
 from typing import Any
 
-from llmjobs.api.router import Call, Router
+from llmjobs.api.router import IDEMPOTENCY_KEY, Call, Router
 from llmjobs.costs.budgets import budget_account, review_budget
 from llmjobs.costs.ledger import Ledger
 from llmjobs.errors import Conflict, InvalidField, NotFound
+from llmjobs.ids import digest
 from llmjobs.jobs.submit.recount import count_anew
 from llmjobs.jobs.waiting.waking import wake
 from llmjobs.schedules.actions import schedules_of
@@ -42,20 +44,26 @@ def get_own_key(call: Call) -> KeyView:
     return keys.key_view(call.caller)
 
 
-@router.post("/v1/keys", access="admin")
+@router.post("/v1/keys", access="admin", parameters=[IDEMPOTENCY_KEY])
 def create_key(call: Call, body: KeyRequest) -> CreatedKey:
     """Make an API key. An admin key sees and controls every tenant."""
-    made = keys.create_key(
-        call.service, tenant=body.tenant or call.caller.tenant, **body.model_dump(exclude={"tenant"})
-    )
+    tenant = body.tenant or call.caller.tenant
+    if receipt := call.receipt(tenant):
+        own_key = keys.key_given(call.header("authorization"), call.header("x-api-key"))
+        made = keys.create_key_once(
+            call.service, tenant, body, receipt, digest(own_key, call.header("idempotency-key") or "")
+        )
+    else:
+        made = keys.create_key(call.service, tenant=tenant, **body.model_dump(exclude={"tenant"}))
     return keys.created_key(call.service.table, made)
 
 
 @router.get("/v1/keys", access="admin")
 def list_keys(call: Call, query: KeyQuery) -> Page[KeyView]:
-    """Keys, expired and revoked ones included."""
-    found, has_more = keys.keys_of(call.service.table, query.tenant).page(query.after, query.limit)
-    return page_of([keys.key_view(key) for key in found], has_more=has_more)
+    """Keys, newest first, expired and revoked ones included."""
+    after = keys.find_key(call.service.table, query.after) if query.after else None
+    found = list(islice(keys.newest_first(call.service.table, query.tenant, after), query.limit + 1))
+    return page_of([keys.key_view(key) for key in found[: query.limit]], has_more=len(found) > query.limit)
 
 
 @router.delete("/v1/keys/{key_id}", access="admin")

@@ -2,10 +2,12 @@
 
 from typing import Literal, get_args
 
+from llmjobs import limits
 from llmjobs.api.on_behalf import OnBehalf
-from llmjobs.api.router import Call, Router
+from llmjobs.api.router import IDEMPOTENCY_KEY, Call, Router
 from llmjobs.errors import NotFound, RequestError
 from llmjobs.guard import check_at_submit
+from llmjobs.idempotency import filled, once
 from llmjobs.ids import new_id
 from llmjobs.shapes import Deleted, Input, Output, Page, PageQuery, page_of
 from llmjobs.webhooks.deliveries import event_body
@@ -45,14 +47,21 @@ def list_event_types(call: Call) -> EventTypes:
     return EventTypes(data=list(get_args(EventType)))
 
 
-@router.post("/v1/webhook_endpoints")
+@router.post("/v1/webhook_endpoints", parameters=[IDEMPOTENCY_KEY])
 def create_endpoint(call: Call, query: OnBehalf, body: NewEndpoint) -> EndpointWithSecret:
     """Send these kinds of event, for all of this tenant's work, to a URL. The secret is shown only here."""
     tenant = query.tenant_for(call)
     check_at_submit(call.service, body.url, "url")
     now = call.service.clock.now()
     endpoint = Endpoint(id=new_id("we", now), tenant=tenant, created_at=now, secret=new_secret(), **body.model_dump())
-    return _with_secret(add_endpoint(call.service.table, endpoint))
+    table = call.service.table
+    made = once(
+        table,
+        call.receipt(tenant),
+        make=lambda receipt: add_endpoint(table, endpoint, *filled(receipt, endpoint.id, now + limits.DAY)),
+        find=lambda endpoint_id: table.get(Endpoint, endpoint_key(tenant, endpoint_id)),
+    )
+    return _with_secret(made)
 
 
 @router.get("/v1/webhook_endpoints")

@@ -80,22 +80,22 @@ export function withoutBlanks(values) {
   return Object.fromEntries(Object.entries(values).filter(([, value]) => value != null && value !== ""));
 }
 
-// The idempotency key of each write that got no clear answer. The same write sends it again, and so is done once.
+// By path, the latest write if it got no clear answer. A repeat has the same idempotency key, and so is done once.
 const unanswered = new Map();
 
 async function write(method, path, options) {
-  const name = JSON.stringify([method, path, options]);
-  const isRepeat = unanswered.has(name);
-  if (!isRepeat) unanswered.set(name, crypto.getRandomValues(new Uint32Array(4)).join("-"));
+  const content = JSON.stringify([method, options]);
+  const isRepeat = unanswered.get(path)?.content === content;
+  const key = isRepeat ? unanswered.get(path).key : crypto.getRandomValues(new Uint32Array(4)).join("-");
+  unanswered.delete(path);
   try {
-    const headers = { ...options.headers, "idempotency-key": unanswered.get(name) };
-    const reply = await request(method, path, { ...options, headers });
-    unanswered.delete(name);
-    return reply;
+    return await request(method, path, { ...options, headers: { ...options.headers, "idempotency-key": key } });
   } catch (error) {
-    error.isInDoubt = !(error.status >= 400 && error.status < 500);
-    if (error.isInDoubt) error.message += " It may have been done all the same.";
-    else unanswered.delete(name);
+    error.isInDoubt = !options.body?.dry_run && !(error.status >= 400 && error.status < 500);
+    if (error.isInDoubt) {
+      unanswered.set(path, { content, key });
+      error.message += " This may have been done all the same.";
+    }
     if (isRepeat && [404, 409].includes(error.status)) error.message += " Your earlier try probably went through.";
     throw error;
   }

@@ -2,7 +2,7 @@
 
 import { post, withoutBlanks } from "./api.js";
 import { h } from "./dom.js";
-import { action, ask, openDialog } from "./feedback.js";
+import { action, ask, openDialog, toast } from "./feedback.js";
 import { counted, number } from "./format.js";
 import { facts, idLink, notice } from "./parts.js";
 
@@ -23,15 +23,19 @@ async function run({ verb, past, noun, filter, scope, note, danger }) {
   const leftTo = new Map();
   let total = 0;
   let done = 0;
+  // Kept when a request fails, so that the next press repeats just that request.
+  let after = null;
+  let isInDoubt = false;
 
   /** Resolves to whether it got to the end. */
   async function walk(request, take) {
-    let slice = { has_more: true };
-    while (slice.has_more && dialog.open) {
-      const body = withoutBlanks({ ...filter, ...request, after: slice.last_id });
-      take((slice = await post(`v1/bulk/${verb.toLowerCase()}`, body)));
-    }
-    return !slice.has_more;
+    do {
+      if (!dialog.open) return false;
+      const slice = await post(`v1/bulk/${verb.toLowerCase()}`, withoutBlanks({ ...filter, ...request, after }));
+      take(slice);
+      after = slice.has_more ? slice.last_id : null;
+    } while (after);
+    return true;
   }
 
   function count({ ids, skipped: leftOut, left_to_parents: parents }) {
@@ -49,7 +53,13 @@ async function run({ verb, past, noun, filter, scope, note, danger }) {
   }
 
   async function submit() {
-    while (pending.length && (await walk({ ids: pending[0] }, record))) pending.shift();
+    isInDoubt = false;
+    try {
+      while (pending.length && (await walk({ ids: pending[0] }, record))) pending.shift();
+    } catch (error) {
+      isInDoubt = error.isInDoubt;
+      throw error;
+    }
   }
 
   const body = [status, facts(scope), h("p.muted", note)];
@@ -73,7 +83,13 @@ async function run({ verb, past, noun, filter, scope, note, danger }) {
     status.textContent = "The count failed, and nothing was changed.";
     problem.textContent = error.message;
   }
-  await closed;
+  // If it was stopped during a request, that request's failure comes out here.
+  await closed.catch((error) => toast(error.message, "bad"));
+  if (isInDoubt) {
+    const about = h("p", "The last reply was lost. The list shows what is left.");
+    await ask({ title: `${past} at least ${number(done)} of ${counted(total, noun)}.`, body: about, dismiss: "Done" });
+    return null;
+  }
   if (!done && !skipped.length && (pending.length || !total)) return null;
   if (done === total) return `${past} ${counted(done, noun)}.`;
   const summary = `${past} ${number(done)} of ${counted(total, noun)}.`;

@@ -26,7 +26,7 @@ export function askForm({ fields, current, submit, ...options }) {
     // What is stored is not read again, so it stands even if it could not be typed today.
     const changed = inputs.filter((input) => !current || String(textsIn(input.element)) !== input.atFirst);
     try {
-      const values = changed.map((input) => [input.name, valueOf(input)]);
+      const values = changed.map((input) => [input.name, valueOf(input, current?.[input.name])]);
       return await submit(Object.fromEntries(values.filter(([, value]) => current || value !== null)));
     } catch (error) {
       throw labelled(error, inputs);
@@ -43,11 +43,11 @@ function textsIn(element) {
   return [...element.querySelectorAll("input, select, textarea")].filter(isGiven).map((control) => control.value.trim());
 }
 
-function valueOf({ name, element, required, read }) {
+function valueOf({ name, element, required, read }, stored) {
   try {
     const texts = textsIn(element).filter(Boolean);
     if (required && !texts.length) throw new Slip("is required");
-    return read(texts);
+    return read(texts, stored);
   } catch (error) {
     throw Object.assign(error, { param: name });
   }
@@ -72,7 +72,7 @@ function typed(parse, kind = {}) {
     initial,
     required: attributes.required,
     draw: (value) => field(label, h("input", { name, value: [value].flat().join(", "), ...kind, ...attributes }), hint),
-    read: ([text]) => (text ? parse(text) : null),
+    read: ([text], stored) => (text ? parse(text, stored) : null),
   });
 }
 
@@ -85,9 +85,9 @@ export const tagsField = typed(tagsIn, { spellcheck: "false", placeholder: "Opti
 export const namesField = typed(namesIn, { spellcheck: "false" });
 
 /** A comma is taken only where it cannot be a decimal one. */
-function amountIn(text) {
+export function amountIn(text) {
   if (!/^\$?(\d+\.?\d*|\.\d+|[1-9]\d{0,2}((,\d{3})+\.\d+|(,\d{3}){2,}))$/.test(text))
-    throw new Slip(`${text} is not a clear amount. Use digits and a decimal point only, as in 12.50 or 1250`);
+    throw new Slip(`${text} is not a clear amount. Use digits and a decimal point only, as in 12.50 or 1250.`);
   return Number(text.replace(/[$,]/g, ""));
 }
 
@@ -96,9 +96,10 @@ function countIn(text) {
   return Number(text.replaceAll(",", ""));
 }
 
-function namesIn(text) {
+/** A name with a space is taken only if it is stored already. */
+function namesIn(text, stored) {
   const names = text.split(/\s*,\s*/).filter(Boolean);
-  const joined = names.find((name) => /[\s;]/.test(name));
+  const joined = names.find((name) => /[\s;]/.test(name) && !stored?.includes(name));
   if (joined) throw new Slip(`"${joined}" looks like several names. Put a comma between them`);
   return names.length ? names : null;
 }

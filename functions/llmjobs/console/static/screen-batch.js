@@ -11,6 +11,7 @@ import { counted, moment, number, shortId, words } from "./format.js";
 import { workNotices } from "./notices.js";
 import { backLink, card, copyable, facts, heading, jsonBox, stacked, tagList } from "./parts.js";
 import { go, linkTo } from "./place.js";
+import { cancelReport, retryReport } from "./reports.js";
 import { capChange, spendMeter, usageFacts } from "./spending.js";
 import { table } from "./table.js";
 
@@ -70,7 +71,7 @@ function retryButton(batch) {
     const cap = capChange(batch);
     const about = h("p", `This runs the ${lines} that did not complete, at their usual cost. Other results are kept.`);
     const submit = (form) =>
-      post(`v1/batches/${batch.id}/retry`, cap.body(form)).then(() => "The batch is running again.");
+      post(`v1/batches/${batch.id}/retry`, cap.body(form)).then(retryReport("batch"));
     return ask({ title: "Retry this batch?", body: [about, cap.field], verb: `Retry ${lines}`, submit });
   }
 
@@ -80,7 +81,7 @@ function retryButton(batch) {
 }
 
 function cancelButton({ id, status }) {
-  const submit = () => post(`v1/batches/${id}/cancel`).then(() => "The batch is stopping.");
+  const submit = () => post(`v1/batches/${id}/cancel`).then(cancelReport("batch"));
   const body = h("p", "Finished results are kept, and every other line is listed in the error file.");
   const cancel = () => ask({ title: "Cancel this batch?", body, verb: "Cancel batch", danger: true, submit });
   return ["validating", "in_progress"].includes(status) && action("Cancel", cancel, { look: "normal" });

@@ -29,6 +29,11 @@ export async function render({ params: { after } }) {
 
 function retryButton(letter) {
   if (letter.retried_at) return h("span.muted", `Retried ${relative(letter.retried_at)}`);
-  const retry = () => post(`v1/dead_letters/${letter.id}/retry`).then(() => "It is queued to run again.");
+
+  async function retry() {
+    const { action: outcome } = await post(`v1/dead_letters/${letter.id}/retry`);
+    return outcome === "obsolete" ? "Its work had already ended or gone, so nothing ran." : "It is sent again.";
+  }
+
   return ["job_failed", "held"].includes(letter.action) && action("Retry", retry);
 }

@@ -2,11 +2,11 @@
 
 import { get, session } from "./api.js";
 import { bulkAction } from "./bulk.js";
-import { lastReply, nextTry, redeliverButton } from "./deliveries.js";
+import { deliveryBadge, dismissButton, lastReply, nextTry, redeliverButton } from "./deliveries.js";
 import { h } from "./dom.js";
 import { chips, DATES, filterButton, timeFilter } from "./filters.js";
 import { number } from "./format.js";
-import { badge, chosen, empty, heading, idLink, menu, siblings, stacked, when } from "./parts.js";
+import { chosen, empty, heading, idLink, menu, siblings, stacked, when } from "./parts.js";
 import { PAGE_ROWS, pagedTable, tenantColumn } from "./table.js";
 
 const STATUSES = { "": "All missed", retrying: "Retrying", undelivered: "Undelivered" };
@@ -24,15 +24,16 @@ export async function render({ params: { tenant, after } }) {
     scope: { Status: STATUSES[status], Tenant: session.scopeInWords(tenant), Created: time.inWords },
     note: "Each is sent now under its first event id. No model is called again.",
   };
+  const dismissal = { ...plan, verb: "Dismiss", past: "Dismissed", note: "Only those whose endpoint is removed." };
   const reply = ({ last_try: made }) => [lastReply(made), made?.reply].filter(Boolean).join(" · ");
   const columns = [
     ["Event", (each) => stacked(idLink(each.source_id), each.event_type)],
-    ["Status", (each) => stacked(badge(each.status), nextTry(each))],
+    ["Status", (each) => stacked(deliveryBadge(each), nextTry(each))],
     tenantColumn(),
     ["Receiver and last reply", (each) => stacked(each.url, reply(each)), "wide"],
     ["Tries", (each) => number(each.tries), "number"],
     ["Created", (each) => when(each.created_at), "number"],
-    ["Actions", redeliverButton, "buttons"],
+    ["Actions", (each) => redeliverButton(each) || dismissButton(each), "buttons"],
   ];
   const nothing =
     status || time.isSet
@@ -43,6 +44,7 @@ export async function render({ params: { tenant, after } }) {
     heading(
       "Webhooks",
       "Events that have not reached their receiver. Each is tried for 72 hours.",
+      page.data.some((each) => each.endpoint_removed) && bulkAction("Dismiss all…", { ...dismissal, danger: true }),
       page.data.length > 0 && bulkAction("Redeliver all…", plan),
     ),
     h("div.filters", siblings("webhooks"), chips(DATES), h("div.actions", menus)),

@@ -24,6 +24,7 @@ import {
   tagList,
 } from "./parts.js";
 import { linkTo } from "./place.js";
+import { cancelReport, retryReport } from "./reports.js";
 import { capChange, spendMeter, usageFacts } from "./spending.js";
 import { PAGE_ROWS, pager, table } from "./table.js";
 import { graph } from "./workflow-graph.js";
@@ -109,7 +110,7 @@ function itemDetail({ item, item_omitted: isOmitted, error, output_text: text })
 }
 
 function cancelButton({ id, cancelling_at: isStopping }) {
-  const submit = () => post(`v1/workflows/${id}/cancel`).then(() => "The workflow is stopping.");
+  const submit = () => post(`v1/workflows/${id}/cancel`).then(cancelReport("workflow"));
   const body = h("p", "Finished answers are kept. Calls that are running are cut off, and may still be billed.");
   const cancel = () => ask({ title: "Cancel this workflow?", body, verb: "Cancel workflow", danger: true, submit });
   return !isStopping && action("Cancel", cancel, { look: "normal" });
@@ -120,7 +121,7 @@ function retryButton(workflow) {
     const cap = capChange(workflow);
     const about = h("p", "This runs only the steps and items that did not complete, at their usual cost.");
     const submit = (form) =>
-      post(`v1/workflows/${workflow.id}/retry`, cap.body(form)).then(() => "The workflow is running again.");
+      post(`v1/workflows/${workflow.id}/retry`, cap.body(form)).then(retryReport("workflow"));
     return ask({ title: "Retry this workflow?", body: [about, cap.field], verb: "Retry workflow", submit });
   }
 

@@ -3,6 +3,7 @@
 import { h } from "./dom.js";
 import { field } from "./feedback.js";
 import { cost, money, number } from "./format.js";
+import { amountIn } from "./forms.js";
 import { facts, meter } from "./parts.js";
 
 /** `usage` may be null, and so may `reserved`. */
@@ -44,10 +45,10 @@ export function capChange(work) {
   const [cap, spent] = [work.max_cost_usd, work.usage?.cost_usd ?? 0];
   const isSpent = wasStoppedByCap(work) || spent >= cap;
   const value = isSpent ? Number((2 * Math.max(cap, spent)).toPrecision(2)) : cap;
-  const input = h("input", { name: "cap", type: "number", min: 0, step: "any", required: true, value });
+  const input = h("input", { name: "cap", inputmode: "decimal", required: true, value });
   const hint = `It includes the ${money(spent)} spent so far.${isSpent ? ` The cap of ${money(cap)} is used up.` : ""}`;
   return {
     field: cap != null && field("Cost cap (USD)", input, hint),
-    body: (form) => (cap == null || Number(form.cap) === cap ? {} : { max_cost_usd: Number(form.cap) }),
+    body: (form) => (cap == null || form.cap === String(cap) ? {} : { max_cost_usd: amountIn(form.cap.trim()) }),
   };
 }

@@ -1,7 +1,7 @@
 // A workflow's steps, each below those that it needs, with a line for each need.
 
 import { h, show, svg } from "./dom.js";
-import { number } from "./format.js";
+import { counted, number } from "./format.js";
 import { badge, toneOf } from "./parts.js";
 import { linkWith } from "./place.js";
 
@@ -35,17 +35,26 @@ export function graph(steps, chosen) {
 }
 
 function node(name, { type, status, needs, counts, reused, is_value: isValue }, isChosen) {
-  const tally = type === "map" ? `${number(counts.completed)} of ${number(counts.total)}` : number(counts.total);
-  const size = counts.total > 0 && { map: `${tally} completed`, split: `${tally} parts` }[type];
   const kind = isValue ? "A value" : reused > 0 && (type === "call" ? "Reused" : `${number(reused)} reused`);
   return h(
     `a.step.${toneOf(status)}`,
     { href: linkWith({ step: name }), "aria-current": isChosen && "true", "data-key": name },
     h("strong", name),
     badge(status),
-    h("span.muted", [size, kind, counts.failed && `${number(counts.failed)} failed`].filter(Boolean).join(" · ")),
+    h("span.muted", [...countsInWords(type, counts), kind].filter(Boolean).join(" · ")),
     needs.length > 0 && h("span.muted", `After ${needs.join(", ")}`),
   );
+}
+
+function countsInWords(type, { total, completed, failed, cancelled }) {
+  // A split's failures are the files that it could not read.
+  if (type === "split")
+    return [total && counted(total - failed, "part"), failed && `${counted(failed, "file")} left out`];
+  return [
+    type === "map" && total && `${number(completed)} of ${number(total)} completed`,
+    failed > cancelled && `${number(failed - cancelled)} failed`,
+    cancelled && `${number(cancelled)} cancelled`,
+  ];
 }
 
 function edge(from, to, all, lane) {
