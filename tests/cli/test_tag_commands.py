@@ -33,7 +33,7 @@ def test_each_command_tags_its_work_and_usage_groups_by_the_tag(world, llmjobs):
     Path("row.json").write_text(json.dumps({"steps": {"one": ask("Read {{ input.row.text }}")}} | OWN))
 
     llmjobs("submit", "-m", "m", "Hi")
-    llmjobs("submit", "-m", "m", "Hi", *TAG)
+    assert "feature==a,b" in llmjobs("get", llmjobs("submit", "-m", "m", "Hi", *TAG).strip())
     llmjobs("batches", "create", "batch.jsonl", *TAG)
     llmjobs("workflows", "submit", "flow.json", *TAG)
     llmjobs("run", "rows.csv", "-m", "m", "-p", "Sort {{ text }}", *TAG)
