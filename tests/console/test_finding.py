@@ -129,7 +129,7 @@ def test_a_view_is_the_same_after_going_back_and_in_another_time_zone(browser, w
 
 def test_new_text_and_a_chosen_step_are_in_sight(world, console):
     steps = {f"s{number}": ask(f"{{{{ steps.s{number - 1}.text }}}}" if number else "Hi") for number in range(10)}
-    workflow, job = Workflows(world).start(steps), running_job(world)
+    workflow_id, job = Workflows(world).start(steps), running_job(world)
     writer, pieces = chunks.ChunkWriter(world.service().table, world.clock, job), []
 
     def write(text):
@@ -149,7 +149,7 @@ def test_new_text_and_a_chosen_step_are_in_sight(world, console):
     expect(box).to_contain_text("end after")
     assert box.evaluate("(box) => box.scrollTop") == 100
 
-    console.visit(f"workflows/{workflow['id']}")
+    console.visit(f"workflows/{workflow_id}")
     console.card("Steps").locator(".step").first.click()
     expect(console.card("Step s0").get_by_role("heading")).to_be_in_viewport()
 

@@ -141,3 +141,15 @@ def test_a_refused_key_is_a_notice_only_to_those_whose_calls_use_it(world):
 
     assert notices(acme) == notices(world.api) == [("provider_refused_key", "acme", "main")]
     assert notices(other) == []
+
+
+def test_an_outage_is_a_notice_while_a_tenants_jobs_wait_for_it(world):
+    acme, other = world.member("acme"), world.member("other")
+    world.provider.default = error(503)
+    for _ in range(6):
+        world.submit(client=acme)
+    world.run(10)
+
+    assert (notices(acme), notices(other)) == ([("provider_unavailable", None, "main")], [])
+    acme.post("/v1/bulk/cancel", json={}).raise_for_status()
+    assert notices(world.api) == []

@@ -207,7 +207,7 @@ def test_the_test_command_makes_one_call_and_gives_the_providers_words_without_t
     assert "Incorrect API key provided: [key]." in llmjobs("providers", "test", "main", status=1)
     world.provider.default = Reply(REFUSAL.body)
     assert "[key]" in llmjobs("providers", "test", "main", status=1)
-    assert "POST /v1/providers/{provider}/tests" in llmjobs("audit")
+    assert "Tested provider main" in llmjobs("audit")
 
 
 def test_a_test_for_a_tenant_uses_its_own_key(world, monkeypatch):

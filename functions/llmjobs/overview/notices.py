@@ -1,14 +1,16 @@
-"""What holds calls up until someone acts."""
+"""What holds calls up: what needs someone to act, and outages."""
 
 from collections.abc import Iterator
 from typing import Literal
 
 from pydantic import Field
 
+from llmjobs.aws.indexes import parked_keys
 from llmjobs.costs.budgets import reason_to_hold
 from llmjobs.jobs.waiting.causes import CAUSES, Cause
+from llmjobs.jobs.waiting.outages import providers_down
 from llmjobs.jobs.waiting.waking import KEY_CHECK
-from llmjobs.outcome import KEY_REFUSED
+from llmjobs.outcome import KEY_REFUSED, UNAVAILABLE
 from llmjobs.pacing.gates import Switch
 from llmjobs.pacing.standing import shown_standing
 from llmjobs.providers.registry import Providers
@@ -39,6 +41,7 @@ def notices_for(service: Service, name: str | None) -> list[Notice]:
         *(Notice(reason=reason, tenant=each) for each, reason in reasons.items() if reason),
         *(Notice(reason="provider_paused", provider=each.provider) for each in switches if each.paused),
         *_refused_keys(service, tenant, used),
+        *(Notice(reason=UNAVAILABLE, provider=each) for each in sorted(_failing_providers(service, name))),
     ]
 
 
@@ -57,3 +60,13 @@ def _refused_keys(service: Service, tenant: Tenant | None, used: list[str]) -> I
         account = service.shared(Providers).find(owner, name)
         if account and account.tenant == owner and shown_standing(service.table, account).refusal:
             yield Notice(reason=KEY_REFUSED, tenant=owner, provider=name)
+
+
+def _failing_providers(service: Service, tenant: str | None) -> set[str]:
+    """Only those that are still down, and that a job still waits for."""
+    failing: set[str] = set()
+    for cause in service.table.query(Cause, CAUSES, f"{UNAVAILABLE}#"):
+        new = providers_down(service, cause) - failing if tenant in (None, cause.tenant) else None
+        if new and parked_keys(service.table, cause.id, 1):
+            failing |= new
+    return failing

@@ -17,5 +17,5 @@ class NoticeQuery(Query):
 
 @router.get("/v1/notices")
 def list_notices(call: Call, query: NoticeQuery) -> Page[Notice]:
-    """What holds calls up until someone acts: a pause, a spent budget or a refused key."""
+    """What holds calls up: a pause, a spent budget, a refused key or an outage."""
     return page_of(notices_for(call.service, call.scope(query.tenant)))

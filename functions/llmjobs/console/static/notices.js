@@ -4,7 +4,7 @@ import { get, session } from "./api.js";
 import { h } from "./dom.js";
 import { money, number } from "./format.js";
 import { notice } from "./parts.js";
-import { linkTo } from "./place.js";
+import { here, linkTo } from "./place.js";
 import { explain, waitingFor } from "./reasons.js";
 import { costInWords, wasStoppedByCap } from "./spending.js";
 
@@ -14,7 +14,10 @@ const HOLDUPS = {
   monthly_budget: ["Monthly budget spent", "Jobs wait until an admin raises it, or the month ends.", "tenants"],
   provider_paused: ["Paused provider", "Jobs fall back if they can, or wait until an admin resumes it.", "providers"],
   provider_refused_key: ["Refused key", "Jobs fall back if they can, or wait until the key works.", "providers"],
+  provider_unavailable: ["Failing provider", "Jobs fall back if they can, or wait until it recovers."],
 };
+// An admin's overview and providers have these with the provider's own words.
+const TOLD_IN_FULL = ["provider_refused_key", "provider_unavailable"];
 const NAMES_SHOWN = 5;
 const FRESH_MS = 20_000;
 
@@ -27,19 +30,23 @@ export async function serviceNotices(tenant, { mayBeOld }) {
     if (!reply) return notice("warn", "Whether anything holds work up could not be checked.");
     latest = { tenant, at: performance.now(), data: reply.data };
   }
-  return [...Map.groupBy(latest.data, (each) => each.reason)].map(holdup);
+  const isToldInFull = session.isAdmin && ["overview", "providers"].includes(here().section);
+  const shown = latest.data.filter((each) => !(isToldInFull && TOLD_IN_FULL.includes(each.reason)));
+  return [...Map.groupBy(shown, (each) => each.reason)].map(holdup);
 }
 
 function holdup([reason, notices]) {
   const { tone, text } = explain(reason);
   const [title, effect, section] = HOLDUPS[reason] ?? [text];
   const names = notices.map(({ provider, tenant }) => [provider, tenant].filter(Boolean).join(" for "));
+  const areOwnKeys = notices.every(({ provider, tenant }) => provider && tenant);
+  const remedy = areOwnKeys ? "provider-keys" : session.isAdmin && section;
   const others = names.length > NAMES_SHOWN ? ` and ${number(names.length - NAMES_SHOWN)} more` : "";
   return h(
     `div.notice.holdup.${tone}`,
     h("span", h("strong", `${title}: ${names.slice(0, NAMES_SHOWN).join(", ")}${others}. `), effect),
     h("a", { href: linkTo("jobs", { waiting: reason }) }, "See what waits"),
-    session.isAdmin && section && h("a", { href: linkTo(section) }, "Put it right"),
+    remedy && h("a", { href: linkTo(remedy) }, "Put it right"),
   );
 }
 

@@ -14,7 +14,7 @@ from llmjobs.providers.registry import Providers
 from llmjobs.service import Service
 from llmjobs.tenants.store import settings_of
 
-_UP = "up"
+_UP, _DOWN = "up", "down"
 
 
 def watching(service: Service, job: Job) -> Job:
@@ -37,10 +37,16 @@ def is_unchanged(service: Service, subject: str) -> bool:
     return state == _state(service, tenant, Target(provider=provider, model=model))
 
 
+def providers_down(service: Service, cause: Cause) -> set[str]:
+    """Those that were down when jobs came under this cause, and still are."""
+    down = (subject for subject in cause.subjects if subject.split("@")[2:3] == [_DOWN])
+    return {subject.partition("@")[0] for subject in down if is_unchanged(service, subject)}
+
+
 def _state(service: Service, tenant: str, target: Target) -> str:
     if (account := service.shared(Providers).find(tenant, target.provider)) is None:
         return "gone"
     gate, switch = service.shared(Gates).read(account, target.model)
     if switch.paused or settings_of(service, tenant).paused:
         return "paused"
-    return "down" if gate.circuit.is_outage else _UP
+    return _DOWN if gate.circuit.is_outage else _UP
