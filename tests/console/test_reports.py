@@ -81,7 +81,7 @@ def test_an_event_is_shown_while_it_is_sent_again_and_dismissed_if_it_has_nowher
 
 def test_a_step_counts_what_was_cancelled_and_what_was_left_out_as_such(world, console):
     workflows = Workflows(world)
-    files = [workflows.upload("good.txt", b"Some text."), "file-none"]
+    files = [workflows.upload("good.txt", b"Some text."), workflows.upload("broken.pdf", b"%PDF-1.7 broken")]
     steps = {
         "cut": {"split": "input.files", "allow_failures": True},
         "each": ask("About {{ item }}", for_each="input.all"),

@@ -45,7 +45,7 @@ export async function render({ params: { tenant, after } }) {
       "Webhooks",
       "Events that have not reached their receiver. Each is tried for 72 hours.",
       page.data.some((each) => each.endpoint_removed) && bulkAction("Dismiss all…", { ...dismissal, danger: true }),
-      page.data.length > 0 && bulkAction("Redeliver all…", plan),
+      (page.has_more || page.data.some((each) => each.status !== "pending")) && bulkAction("Redeliver all…", plan),
     ),
     h("div.filters", siblings("webhooks"), chips(DATES), h("div.actions", menus)),
     pagedTable(columns, page, nothing),
