@@ -67,6 +67,13 @@ def test_resuming_their_fallback_starts_them(world):
     assert after_seconds(world, ids) == {"completed"}
 
 
+def test_their_cause_is_the_outage_even_if_their_fallback_refuses_its_key(world):
+    world.provider.default, world.backup.default = error(503, headers={"retry-after": "50"}), error(401)
+    job_id = world.submit(model="smart")
+
+    assert after_seconds(world, [job_id]) == {"provider_unavailable"}
+
+
 def test_a_changed_route_starts_them(world):
     ids = waiting_out(world, 1)
 

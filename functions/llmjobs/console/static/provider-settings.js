@@ -4,14 +4,20 @@ import { ApiError, get, put } from "./api.js";
 import { h } from "./dom.js";
 import { amountField, askForm, choiceField, countField, namesField, secretField, textField } from "./forms.js";
 
-const PROTOCOLS = { "": "By its address", openai: "OpenAI", anthropic: "Anthropic", gemini: "Gemini", converse: "Converse" };
+const PROTOCOLS = {
+  "": "By its address",
+  openai: "OpenAI",
+  anthropic: "Anthropic",
+  gemini: "Gemini",
+  converse: "Converse",
+};
 const PRICES = { input: "Input", output: "Output", cached_input: "Cached input", cache_write: "Cache write" };
 const LIMITS = [
   countField("requests_per_minute", "Requests a minute"),
   countField("tokens_per_minute", "Tokens a minute"),
   countField("max_in_flight", "Calls in flight"),
 ];
-const FEATURES = [
+export const FEATURES = [
   [switchField("batch_api", "Batch API"), countField("batch_minimum", "Fewest lines in a batch")],
   [switchField("background", "Background mode"), switchField("responses", "Responses endpoint")],
   [switchField("stream_usage", "Usage in streams"), switchField("counts_max_tokens", "Limits count max_tokens")],
@@ -112,7 +118,9 @@ export async function editModel(id, name) {
       // A price that is left out would count as nothing.
       const missing = Object.keys(prices).length > 0 && ["input", "output"].find((part) => !(part in prices));
       if (missing) throw new ApiError(400, `${missing}: is needed beside the other prices, even if it is 0`, missing);
-      return { models: merged(models, { [model]: orNull(merged(models[model], { ...rest, prices: orNull(prices) })) }) };
+      return {
+        models: merged(models, { [model]: orNull(merged(models[model], { ...rest, prices: orNull(prices) })) }),
+      };
     });
   }
 

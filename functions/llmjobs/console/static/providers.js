@@ -35,7 +35,12 @@ export function providersCard(providers) {
 
 export function troublesOrLimits(provider) {
   const troubled = provider.models.filter((model) => model.state !== "ok");
-  const lines = [provider.problem, ...troubled.map((model) => `${modelName(model)}: ${trouble(model)}`)].filter(Boolean);
+  const lines = [
+    provider.problem,
+    operatorsRefusal(provider)?.message,
+    ...troubled.map((model) => `${modelName(model)}: ${trouble(model)}`),
+    ownKeysRefused(provider),
+  ].filter(Boolean);
   return lines.length ? lines.map((line) => h("div", line)) : limits(provider) || "No limits set";
 }
 
@@ -71,22 +76,11 @@ export function outageNotice(id, model) {
   return notice("bad", title, h("p", `${since} Its jobs fall back, or wait and start when it answers.`));
 }
 
-/** `refusals` are some of the provider's `refused_keys`. */
-export function refusalNotices(id, refusals) {
-  const operators = refusals.find(({ tenant }) => !tenant);
+export function ownKeysRefused({ refused_keys: refusals }) {
   const tenants = refusals.map(({ tenant }) => tenant).filter(Boolean);
   const whose = tenants.length > 3 ? `${number(tenants.length)} tenants` : tenants.join(", ");
   const href = linkTo("provider-keys", { tenant: tenants.length === 1 ? tenants[0] : null });
-  return [
-    operators &&
-      notice(
-        "bad",
-        h("strong", "Provider ", providerLink(id), ` has refused its key since ${moment(operators.since)}`),
-        h("p", operators.message),
-        h("p", "Its jobs fall back, or wait and start when the key works or is replaced."),
-      ),
-    whose && notice("warn", `Provider ${id} refuses the own key of ${whose}. `, h("a", { href }, "See why")),
-  ];
+  return whose && h("a", { href }, `It refuses the own key of ${whose}`);
 }
 
 export function toggle({ id, state }, look) {

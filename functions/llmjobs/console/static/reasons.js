@@ -31,9 +31,6 @@ const REASONS = {
   internal_error: ["bad", "A fault in the service"],
 };
 
-/** The reasons that a job has while it is in progress. */
-export const RUNNING = ["running", "provider_batch", "background_call"];
-
 export function explain(reason) {
   const [tone, text] = REASONS[reason] ?? ["warn", words(reason)];
   return { tone, text };

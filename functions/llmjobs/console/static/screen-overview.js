@@ -7,8 +7,8 @@ import { compact, counted, dayAndTime, duration, money, number, timeOfDay } from
 import { icon } from "./icons.js";
 import { card, chosen, empty, heading, meter, notice, stat, tabs } from "./parts.js";
 import { linkTo } from "./place.js";
-import { isFailing, outageNotice, providersCard, refusalNotices } from "./providers.js";
-import { explain, RUNNING } from "./reasons.js";
+import { isFailing, outageNotice, providersCard } from "./providers.js";
+import { explain } from "./reasons.js";
 import { costInWords } from "./spending.js";
 
 const WINDOWS = { hour: "Hour", day: "Day", week: "Week" };
@@ -27,7 +27,7 @@ export async function render({ params: { tenant } }) {
     heading("Overview", `Jobs and spend over ${SPANS[span]}.`, tabs("Period", "window", WINDOWS, span)),
     overview.backlog === null &&
       notice("warn", "The sweeper has not sampled the backlog in the last 3 minutes, so these figures may be behind."),
-    providers && providers.data.map((provider) => troubles(provider, overview.backlog_causes, tenant)),
+    providers && providers.data.map((provider) => outages(provider, overview.backlog_causes)),
     h("div.alerts", alerts(overview, missed, letters)),
     h("div.stats", stats(overview)),
     h("div.pair", backlogCard(overview.backlog_causes), causesCard(overview)),
@@ -36,13 +36,10 @@ export async function render({ params: { tenant } }) {
   ];
 }
 
-/** Only what holds up the jobs in view. The providers' card has the rest. */
-function troubles({ id, models, refused_keys: refusals }, causes, tenant) {
-  const holdsJobs = (each) => isFailing(each) && !each.tier && causes.failing_targets.includes(`${id}/${each.model}`);
-  const waitsForKey = causes.data.some(({ reason }) => reason === "provider_refused_key");
-  const own = refusals.filter((each) => each.tenant === tenant);
-  const inView = own.length ? own : refusals.filter((each) => !tenant || (waitsForKey && !each.tenant));
-  return [models.filter(holdsJobs).map((model) => outageNotice(id, model)), refusalNotices(id, inView)];
+/** Only those that hold up the jobs in view. The providers' card has the rest. */
+function outages({ id, models }, { failing_targets: targets }) {
+  const holdsJobs = (each) => isFailing(each) && !each.tier && targets.includes(`${id}/${each.model}`);
+  return models.filter(holdsJobs).map((model) => outageNotice(id, model));
 }
 
 function alerts({ total, failures, more_still_failed: hasMore }, missed, letters) {
@@ -131,7 +128,7 @@ function backlogCard(causes) {
 
   function row({ reason, count }) {
     const { tone, text } = explain(reason);
-    const href = linkTo("jobs", { status: RUNNING.includes(reason) ? "in_progress" : "queued" });
+    const href = linkTo("jobs", { waiting: reason });
     return h("a.cause", { href }, text, meter(`${count} of ${jobs}`, jobs, [tone, count]), h("strong", number(count)));
   }
 

@@ -16,7 +16,7 @@ export async function render({ params }) {
   const tenant = session.isAdmin ? params.tenant : session.me.tenant;
   const page = tenant ? await get(pathOf(tenant)) : await everyonesKeys(params.after);
   const columns = [
-    ["Provider", ({ id, key_hint: hint }) => stacked(session.isAdmin ? providerLink(id) : id, hint && h("span.code", `…${hint}`))],
+    ["Provider", (key) => stacked(session.isAdmin ? providerLink(key.id) : key.id, ending(key))],
     ["Status", (key) => badge(key.problem ? "unusable" : key.key_worked_at ? "working" : "not_yet_used")],
     tenantColumn(),
     ["Detail", detail, "wide"],
@@ -39,6 +39,8 @@ async function everyonesKeys(after = "") {
   const pages = await Promise.all(shown.map(({ id }) => get(pathOf(id))));
   return { data: pages.flatMap(({ data }) => data), has_more: owners.length > PAGE_ROWS, last_id: shown.at(-1)?.id };
 }
+
+const ending = ({ key_hint: hint }) => hint && h("span.code", `…${hint}`);
 
 function detail({ problem, key_worked_at: workedAt }) {
   if (problem) return stacked(problem, "Its jobs fall back, or wait. The operator's key is not used.");
@@ -66,7 +68,11 @@ async function add(tenant) {
   const fields = await Promise.all([
     !tenant && choice("tenant", "Tenant", getAll("v1/tenants")),
     session.isAdmin
-      ? choice("provider", "Provider", get("v1/providers").then(({ data }) => data))
+      ? choice(
+          "provider",
+          "Provider",
+          get("v1/providers").then(({ data }) => data),
+        )
       : textField("provider", "Provider", { required: true, hint: "Its name, as a job's attempts show it." }),
   ]);
   return askForKey(tenant ? `A key of ${tenant}` : "A tenant's key", fields, { tenant });

@@ -3,24 +3,33 @@
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { action, ask } from "./feedback.js";
-import { words } from "./format.js";
+import { moment } from "./format.js";
 import { backLink, card, facts, heading, notice, stacked, when } from "./parts.js";
 import { linkTo } from "./place.js";
 import * as forms from "./provider-settings.js";
 import { testButton } from "./provider-test.js";
-import { keyOf, limits, modelName, refusalNotices, sourceOf, stateBadge, stateOf, toggle, trouble } from "./providers.js";
+import {
+  keyOf,
+  limits,
+  modelName,
+  operatorsRefusal,
+  ownKeysRefused,
+  sourceOf,
+  stateBadge,
+  stateOf,
+  toggle,
+  trouble,
+} from "./providers.js";
 import { removeButton, routeChain } from "./routes.js";
 import { table } from "./table.js";
 
-const SHOWN_APART = [
-  ...["base_url", "api_key_env", "protocol", "tenants", "models", "headers", "bedrock_region"],
-  ...["requests_per_minute", "tokens_per_minute", "max_in_flight"],
-];
-const REMOVED = "Its key is deleted, and tenants' own keys for it stop being used. Work that it already has is finished.";
+const REMOVED =
+  "Its key is deleted, and tenants' own keys for it stop being used. Work that it already has is finished.";
 
 export async function render({ id }) {
   const [providers, routes] = await Promise.all([get("v1/providers"), get("v1/routes")]);
   const provider = forms.providerIn(providers, id);
+  const refusal = operatorsRefusal(provider);
   return [
     backLink("providers", "Providers"),
     heading(
@@ -32,7 +41,8 @@ export async function render({ id }) {
       removeButton("providers", provider, REMOVED, "normal"),
     ),
     provider.problem && notice("bad", provider.problem),
-    refusalNotices(id, provider.refused_keys),
+    refusal &&
+      notice("bad", h("strong", `It has refused its key since ${moment(refusal.since)}`), h("p", refusal.message)),
     h(
       "div.split",
       h("div", modelsCard(provider), routesCard(id, routes.data, providers.data), headersCard(provider)),
@@ -60,13 +70,17 @@ function keyCard(provider) {
     Set: setAt && when(setAt),
     "Seen to work": workedAt ? when(workedAt) : "Not yet",
   });
-  return card("Key", known, !settings.bedrock_region && action("Set a key", () => forms.setKey(id)));
+  return card(
+    "Key",
+    [known, ownKeysRefused(provider)],
+    !settings.bedrock_region && action("Set a key", () => forms.setKey(id)),
+  );
 }
 
 function featuresCard({ id, settings }) {
   const inWords = (value) => (typeof value === "boolean" ? (value ? "On" : "Off") : [value].flat().join(", "));
-  const set = Object.entries(settings).filter(([name]) => !SHOWN_APART.includes(name));
-  const shown = facts(Object.fromEntries(set.map(([name, value]) => [words(name), inWords(value)])));
+  const set = forms.FEATURES.flat().filter(({ name }) => name in settings);
+  const shown = facts(Object.fromEntries(set.map(({ name, label }) => [label, inWords(settings[name])])));
   const edit = action("Edit", () => forms.editFeatures(id), { name: "Edit the features" });
   return card("Features", set.length ? shown : h("p.muted", "All have their defaults."), edit);
 }
@@ -83,8 +97,7 @@ function modelsCard({ id, models: states, settings: { models = {} } }) {
   const detail = (row) => [row.state !== "ok" && trouble(row), prices(row.set), limits(row.set)].filter(Boolean);
   const edit = (row) => action("Edit", () => forms.editModel(id, row.model), { name: `Edit ${row.id}` });
   const columns = [
-    ["Model", (row) => row.id],
-    ["Status", (row) => row.state !== "ok" && stateBadge(row.state)],
+    ["Model", (row) => stacked(row.id, row.state !== "ok" && stateBadge(row.state))],
     ["Detail", (row) => detail(row).map((line) => h("div.muted", line)), "wide"],
     ["Actions", edit, "buttons"],
   ];
@@ -97,7 +110,11 @@ function routesCard(id, routes, providers) {
   const leading = routes.filter(({ targets }) => targets.some(({ provider }) => provider === id));
   const row = (route) => h("li", h("div.stacked", h("code", route.id), routeChain(route, providers)));
   const none = h("p.muted", "No route names it, so jobs reach it only if it is the default provider.");
-  return card("Routes", leading.length ? h("ul.rows", leading.map(row)) : none, h("a", { href: linkTo("routes") }, "All routes"));
+  return card(
+    "Routes",
+    leading.length ? h("ul.rows", leading.map(row)) : none,
+    h("a", { href: linkTo("routes") }, "All routes"),
+  );
 }
 
 function headersCard({ id, settings: { headers = {} } }) {
@@ -110,5 +127,9 @@ function headersCard({ id, settings: { headers = {} } }) {
 
   const rows = Object.entries(headers).map(row);
   const none = h("p.muted", "Calls go with no headers of your own.");
-  return card("Headers", rows.length ? h("ul.rows", rows) : none, action("Set a header", () => forms.setHeader(id)));
+  return card(
+    "Headers",
+    rows.length ? h("ul.rows", rows) : none,
+    action("Set a header", () => forms.setHeader(id)),
+  );
 }

@@ -6,7 +6,7 @@ import { action } from "./feedback.js";
 import { empty, heading, siblings, stacked } from "./parts.js";
 import { addProvider } from "./provider-settings.js";
 import { testButton } from "./provider-test.js";
-import { keyOf, providerLink, refusalNotices, sourceOf, stateBadge, stateOf, toggle, troublesOrLimits } from "./providers.js";
+import { keyOf, providerLink, sourceOf, stateBadge, stateOf, toggle, troublesOrLimits } from "./providers.js";
 import { pagedTable } from "./table.js";
 
 export async function render() {
@@ -20,7 +20,6 @@ export async function render() {
   ];
   return [
     heading("Providers", "Where calls go, for all tenants.", action("New provider", addProvider, { look: "primary" })),
-    page.data.map((each) => refusalNotices(each.id, each.refused_keys)),
     h("div.filters", siblings("providers")),
     pagedTable(columns, page, empty("providers", "No providers", "Add one, and then a route that leads to it.")),
   ];

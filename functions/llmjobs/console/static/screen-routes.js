@@ -10,7 +10,8 @@ import { removeButton, routeChain } from "./routes.js";
 import { pagedTable } from "./table.js";
 
 const MOST_TARGETS = 8;
-const REMOVED = "New jobs for this name go to a matching pattern, or the default provider. Queued ones may wait 30 minutes for it to come back, and then fail.";
+const REMOVED =
+  "New jobs go to a matching pattern, or the default provider. Queued ones wait 30 minutes, and then fail.";
 const PATTERNS = "A * stands for any text. An exact name wins, and then the pattern that spells most of the name.";
 
 export async function render() {

@@ -20,7 +20,7 @@ export const SECTIONS = {
   runs: { title: "Runs", detail: "run", refreshSeconds: 10 },
   schedules: { title: "Schedules", detail: "schedule", refreshSeconds: 30 },
   webhooks: { title: "Webhooks", refreshSeconds: 30 },
-  endpoints: { title: "Endpoints", under: "webhooks" },
+  endpoints: { title: "Endpoints", under: "webhooks", refreshSeconds: 60 },
   "provider-keys": { title: "Provider keys", refreshSeconds: 30 },
   usage: { title: "Usage", outlivesTenant: true },
   search: { title: "Search", under: null, outlivesTenant: true },
@@ -29,7 +29,7 @@ export const SECTIONS = {
   routes: { title: "Routes", under: "providers", admin: true, refreshSeconds: 30 },
   "dead-letters": { title: "Dead letters", admin: true, refreshSeconds: 60 },
   tenants: { title: "Tenants", admin: true, refreshSeconds: 60 },
-  keys: { title: "Keys", admin: true },
+  keys: { title: "Keys", admin: true, refreshSeconds: 60 },
   audit: { title: "Audit trail", admin: true, outlivesTenant: true },
 };
 const REFUSALS = { 400: "That does not work", 403: "Not allowed", 404: "Not found" };
