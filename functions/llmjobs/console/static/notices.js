@@ -16,8 +16,11 @@ const HOLDUPS = {
   provider_refused_key: ["Refused key", "Jobs fall back if they can, or wait until the key works.", "providers"],
   provider_unavailable: ["Failing provider", "Jobs fall back if they can, or wait until it recovers."],
 };
-// An admin's overview and providers have these with the provider's own words.
-const TOLD_IN_FULL = ["provider_refused_key", "provider_unavailable"];
+// By screen, the reasons that an admin is told of there in more detail.
+const TOLD_IN_FULL = {
+  overview: ["provider_unavailable"],
+  providers: ["provider_refused_key", "provider_unavailable"],
+};
 const NAMES_SHOWN = 5;
 const FRESH_MS = 20_000;
 
@@ -30,15 +33,17 @@ export async function serviceNotices(tenant, { mayBeOld }) {
     if (!reply) return notice("warn", "Whether anything holds work up could not be checked.");
     latest = { tenant, at: performance.now(), data: reply.data };
   }
-  const isToldInFull = session.isAdmin && ["overview", "providers"].includes(here().section);
-  const shown = latest.data.filter((each) => !(isToldInFull && TOLD_IN_FULL.includes(each.reason)));
+  const told = (session.isAdmin && TOLD_IN_FULL[here().section]) || [];
+  const shown = latest.data.filter((each) => !told.includes(each.reason));
   return [...Map.groupBy(shown, (each) => each.reason)].map(holdup);
 }
 
 function holdup([reason, notices]) {
   const { tone, text } = explain(reason);
   const [title, effect, section] = HOLDUPS[reason] ?? [text];
-  const names = notices.map(({ provider, tenant }) => [provider, tenant].filter(Boolean).join(" for "));
+  const names = notices.map(({ provider, tenant }) =>
+    provider && tenant ? `${provider} (${tenant})` : (provider ?? tenant),
+  );
   const areOwnKeys = notices.every(({ provider, tenant }) => provider && tenant);
   const remedy = areOwnKeys ? "provider-keys" : session.isAdmin && section;
   const others = names.length > NAMES_SHOWN ? ` and ${number(names.length - NAMES_SHOWN)} more` : "";
