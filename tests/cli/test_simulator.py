@@ -120,7 +120,7 @@ def test_a_token_limit_enforced_per_minute_can_refuse_without_any_hint(simulator
     simulator.tell(f"tokens_per_minute={3 * tokens}", "enforce=minute", "limit_headers=no", "retry_after=no")
 
     assert simulator.statuses(4) == [200, 200, 200, 429]
-    assert set(simulator.chat().headers) == {"content-length", "content-type"}
+    assert set(simulator.chat().headers) == {"content-length", "content-type", "x-request-id"}
 
 
 def test_an_outage_ends_by_itself_and_can_spare_other_providers(simulator):
