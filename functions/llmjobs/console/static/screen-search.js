@@ -4,7 +4,7 @@ import { get, session } from "./api.js";
 import { h } from "./dom.js";
 import { shortId, words } from "./format.js";
 import { badge, card, heading, notice, stacked, when } from "./parts.js";
-import { linkTo, linkToThing, pathOf } from "./place.js";
+import { here, linkTo, linkToThing, pathOf } from "./place.js";
 import { table } from "./table.js";
 
 const SHOWN = 10;
@@ -15,7 +15,8 @@ export async function render({ params: { q } }) {
   if (!q?.trim()) return heading("Search", "Type an id, a reference or a custom_id into the top bar.");
   const { data: found, more_with_reference: more, stopped_short: isPartial } = await get("v1/search", { q });
   const [first] = found;
-  if (found.length === 1 && first.by !== "reference" && pathOf(first.id)) {
+  // Unless the reader has moved on meanwhile.
+  if (found.length === 1 && first.by !== "reference" && pathOf(first.id) && here().params.q === q) {
     location.replace(linkOf(first));
     return null;
   }
