@@ -48,3 +48,14 @@ def test_an_accounts_own_powertools_variables_change_no_metric():
 
     assert json.loads(run.stdout)["_aws"]["CloudWatchMetrics"][0]["Dimensions"] == [["Stack"]]
     assert run.stderr == ""
+
+
+def test_libraries_log_no_addresses_when_lambda_sets_the_level_to_info():
+    script = (
+        "import logging; logging.basicConfig(level='INFO'); import llmjobs.handlers;"
+        "library = logging.getLogger('httpx2'); library.info('POST /hook?token=1'); library.warning('!')"
+    )
+
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+
+    assert run.stderr == "WARNING:httpx2:!\n"
