@@ -1,9 +1,9 @@
 """What tracing costs a job."""
 
 import time
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 
 from llmjobs.clock import Clock
 from tests.benchmarks.report import at_most, show
@@ -21,28 +21,28 @@ def tracing(_):
         traced.more_config = f'[traces]\notlp_endpoint = "{collector.url}"\n'
         plain.headers = traced.headers = {"traceparent": TRACEPARENT}
         with plain, traced, ThreadPoolExecutor() as pool:
-            warm_up = len(collector.named("job"))
-            loads = {"50 calls in flight": (_bursts, _ROUNDS * _BURST), "one job an invocation": (_alone, _ALONE)}
-            for name, (load, jobs) in loads.items():
-                off, on = pool.map(_cpu_ms, (plain, traced), [load] * 2, [jobs] * 2)
+            for name, load in {"50 calls in flight": _bursts, "one job an invocation": _alone}.items():
+                (off, _), (on, ids) = pool.map(partial(_cpu_ms, load), (plain, traced))
                 show(f"{name}: worker CPU a job, off and on", f"{off['worker']:.1f} and {on['worker']:.1f} ms")
                 at_most("  the rise", round(100 * (on["worker"] / off["worker"] - 1), 1), 15, "%")
                 show("  the tracer's own", f"{on['background'] - off['background']:.1f} ms")
-            expected = warm_up + _ROUNDS * _BURST + _ALONE
-            at_most("jobs whose span did not arrive", expected - len(collector.named("job")), 0)
+                arrived = {span.attributes["llmjobs.id"] for span in collector.named("job")}
+                at_most("  jobs whose span did not arrive", len(set(ids) - arrived), 0)
 
 
-def _cpu_ms(system, load, jobs):
-    before = Counter(system.cpu_seconds())
-    load(system)
+def _cpu_ms(load, system):
+    before = system.cpu_seconds()
+    ids = list(load(system))
     time.sleep(3)
-    return {role: (seconds - before[role]) * 1000 / jobs for role, seconds in system.cpu_seconds().items()}
+    return {role: (seconds - before[role]) * 1000 / len(ids) for role, seconds in system.cpu_seconds().items()}, ids
 
 
 def _bursts(system):
     system.provider.script(latency=2)
     for _ in range(_ROUNDS):
-        assert not system.finish(system.submit([question(number) for number in range(_BURST)]), 200)[0]
+        ids = system.submit([question(number) for number in range(_BURST)])
+        assert not system.finish(ids, 200)[0]
+        yield from ids
 
 
 def _alone(system):
@@ -52,5 +52,5 @@ def _alone(system):
     system.provider.script(latency=0.1)
     for number in range(_ALONE):
         before = invocations()
-        system.submit([question(number)])
+        yield from system.submit([question(number)])
         assert wait_until(lambda before=before: invocations() > before, 30, every=0.3)

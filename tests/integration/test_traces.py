@@ -293,6 +293,16 @@ def test_the_guessed_cost_of_a_cancelled_call_is_not_counted(world, collector):
     assert call.attributes["llmjobs.usage.incomplete"]
 
 
+def test_an_answer_that_comes_after_its_job_was_cancelled_is_counted_once(world, collector):
+    job_id = world.submit()
+    world.provider.play(lambda request: world.api.post(f"/v1/jobs/{job_id}/cancel") and chat())
+    world.drain()
+
+    assert [span.attributes["llmjobs.outcome"] for span in collector.named("chat")] == ["cancelled", "completed"]
+    assert collector.paths()["job m > chat m"] == 2
+    assert collector.total(COST) == world.get(job_id)["usage"]["cost_usd"] == 0.14
+
+
 @pytest.mark.parametrize("trouble", [Reply(status=503), Reply(status=401), Reply(status=308), HANG_UP, Silence()])
 def test_a_collector_in_trouble_meets_no_worker_and_gets_the_spans_later(world, collector, monkeypatch, trouble):
     monkeypatch.setattr(exporting, "TIMEOUT_SECONDS", 0.1 if isinstance(trouble, Silence) else 10)

@@ -63,6 +63,12 @@ def test_over_a_day_with_noise_and_bursts_the_bill_is_within_half_again_of_the_n
     assert longest_wait <= 2
 
 
+def test_on_a_small_quota_workers_leave_room_for_the_tracer():
+    busy, traced = {JOBS: Load(waiting=10_000)}, Config(traces={"otlp_endpoint": "https://example.com"})
+
+    assert ceilings(traced, 100, busy).workers == ceilings(Config(), 100, busy).workers - 2
+
+
 def test_a_backlog_gets_its_workers_at_once_and_gives_them_back_in_minutes():
     assert follow([(300, 20_000), *[(0, 0)] * 8]) == [200, 103, 54, 30, 18, 12, 9, 7, 7]
 
