@@ -65,3 +65,9 @@ class TooManyWaiting(CapReached):
     def __init__(self, job_id: str | None = None) -> None:
         advice = f"Try again, or get the answer from /v1/jobs/{job_id}" if job_id else "No job was made. Try again"
         super().__init__(f"Too many requests are waiting for their answers. {advice}.")
+
+
+class Unavailable(RequestError):
+    status = 503
+    type = "server_error"
+    default_code = "unavailable"

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, TypeVar
 
 from llmjobs import limits
 from llmjobs.aws.records import Key, Listing, Record
-from llmjobs.aws.table import Contended, Stale, Table
-from llmjobs.errors import Conflict, InvalidField
+from llmjobs.aws.table import Stale, Table
+from llmjobs.errors import Conflict, InvalidField, Unavailable
 from llmjobs.ids import digest
 
 Made = TypeVar("Made")
@@ -102,4 +102,4 @@ def claim(table: Table, receipt: Receipt, *, wait_until: float, hold_until: floa
         elif earlier.reply:
             return earlier
         table.clock.sleep(0.5)
-    raise Contended
+    raise Unavailable("An earlier try of this request may still be at work. Try again.")

@@ -85,12 +85,14 @@ def test_missed_webhooks_are_sent_again_one_by_one_or_all_at_once(world, console
     expect(console.rows).to_contain_text(["HTTP 410 · Gone for good"] * 3)
 
     console.press("Redeliver", within=console.rows.filter(has_text=jobs[1][-10:]))
-    expect(console.rows).to_have_count(2)
+    expect(console.rows.filter(has_text="Being sent")).to_have_count(1)
     console.press("Redeliver all…")
     console.press("Redeliver 2 events")
 
-    expect(console.main).to_contain_text("No missed webhooks")
+    expect(console.rows).to_contain_text(["Being sent"] * 3)
     world.settle()
+    console.refresh()
+    expect(console.main).to_contain_text("No missed webhooks")
     assert {world.get(job)["webhook"]["status"] for job in jobs} == {"delivered"}
 
 

@@ -92,7 +92,6 @@ def test_the_repeat_of_a_slice_that_broke_off_reports_its_part_and_leads_on(worl
 def test_a_repeat_does_not_act_beside_a_try_that_is_still_at_work(world, monkeypatch):
     job_id, cancel, repeats = world.submit(), actions.cancel, []
     send = partial(world.api.post, "/v1/bulk/cancel", json={}, headers={"idempotency-key": "k"})
-    world.expect_errors("Contended")
     monkeypatch.setattr(actions, "cancel", lambda *arguments: repeats.append(send()) or cancel(*arguments))
 
     assert (send().json()["ids"], [each.status_code for each in repeats]) == ([job_id], [503])

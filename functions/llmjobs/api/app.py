@@ -17,7 +17,7 @@ from llmjobs.api.router import Call, Connection, Raw, Route, Router
 from llmjobs.api.routes import jobs
 from llmjobs.aws.records import Key, NewerFormat
 from llmjobs.aws.table import Contended
-from llmjobs.errors import Forbidden, NotFound, RequestError
+from llmjobs.errors import Forbidden, NotFound, RequestError, Unavailable
 from llmjobs.service import Service
 from llmjobs.shapes import TENANT_HEADER, Health
 from llmjobs.tenants.keys import NOBODY, authenticate
@@ -29,12 +29,6 @@ router = Router()
 class WrongMethod(RequestError):
     status = 405
     default_code = "method_not_allowed"
-
-
-class Unavailable(RequestError):
-    status = 503
-    type = "server_error"
-    default_code = "unavailable"
 
 
 class InternalError(RequestError):
