@@ -24,7 +24,7 @@ TenantName = Annotated[
 ModelName = Annotated[
     str,
     Field(min_length=1, max_length=limits.MODEL_CHARS, pattern=r"^[^\x00-\x1f\x7f]+$"),
-    worded(f"must be a name of 1 to {limits.MODEL_CHARS} characters, with no tab, line break or control character"),
+    worded(f"must be a string of 1 to {limits.MODEL_CHARS} characters, with no tab, line break or control character"),
 ]
 Url = Annotated[str, Field(min_length=1, max_length=limits.URL_CHARS)]
 Reference = Annotated[
