@@ -14,7 +14,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from llmjobs import limits, vendors
 from llmjobs.wording import reason_for, worded
 
-# A batch reads the row of every line in its window at each step.
+# A batch reads the row of every line in its window at each move.
 LARGEST_WINDOW = 2000
 # Where a simulator that was started on its own tells its clients to find it.
 SIMULATOR_PATH = "/llmjobs-simulator"

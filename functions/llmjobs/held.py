@@ -34,7 +34,7 @@ def seats_for(quota: int) -> int:
     return max(1, quota // 4)
 
 
-class Bound(Record):
+class HeldBound(Record):
     kind: ClassVar[str] = "held_bound"
 
     seats: int
@@ -44,7 +44,7 @@ class Bound(Record):
         return BOUND
 
 
-BOUND = Key("held", Bound.kind)
+BOUND = Key("held", HeldBound.kind)
 
 
 class SeatRow(Record):
@@ -81,9 +81,9 @@ class RequestSeat:
 
 
 def set_bound(table: Table, seats: int) -> None:
-    known = table.get(Bound, BOUND)
+    known = table.get(HeldBound, BOUND)
     if known is None or known.seats != seats:
-        table.put(Bound(seats=seats))
+        table.put(HeldBound(seats=seats))
 
 
 class RequestSeats:
@@ -120,7 +120,7 @@ class RequestSeats:
         return self._table.get(SeatRow, empty.key) or empty
 
     def _bound(self) -> int:
-        known = self._table.get(Bound, BOUND)
+        known = self._table.get(HeldBound, BOUND)
         return known.seats if known else seats_for(_USUAL_QUOTA)
 
     def _has_several_tenants(self) -> bool:

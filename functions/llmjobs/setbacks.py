@@ -82,7 +82,7 @@ def report(row: Record, failures: int) -> None:
 def record(table: Table, row: R, setback: Setback) -> R | None:
     """The row as it then stands, if there still is one. The sweeper looks at it from now on."""
     report(row, setback.failures)
-    # The step may have written the row before it failed. Stale means that it has been deleted.
+    # The move may have written the row before it failed. Stale means that it has been deleted.
     with suppress(Stale):
         return table.change(row, lambda now: now.but(setback=setback, due_at=setback.last_at))[1]
     return None

@@ -73,7 +73,7 @@ def log_error(during: str, error: BaseException, **fields: object) -> None:
 
 @contextmanager
 def tolerated(during: str, **fields: object) -> Iterator[None]:
-    """For a step whose failure something else makes good: log it and go on."""
+    """For work whose failure something else makes good: log it and go on."""
     try:
         yield
     except Exception as error:

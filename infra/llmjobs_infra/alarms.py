@@ -68,9 +68,9 @@ class Alarms(Construct):
         failed_share = service_metric(self, "JobsFailed", "Average", minutes=15)
         self._add("failure-rate", "A fifth of the jobs that ended in 15 minutes failed.", failed_share, 0.2)
         self._add("errors", "A function met an error that it did not expect.", service_metric(self, "Errors"), 1)
-        # A step that keeps failing is tried every 15 minutes at least.
+        # A move that keeps failing is tried every 15 minutes at least.
         stuck = service_metric(self, "StuckSteps", minutes=30)
-        self._add("stuck-work", "A step has failed three times in a row.", stuck, 1)
+        self._add("stuck-work", "Some work has failed three times in a row.", stuck, 1)
         refused = service_metric(self, "KeysRefused")
         self._add("refused-key", "A provider refuses one of the operator's keys.", refused, 1)
         for handler in handlers:

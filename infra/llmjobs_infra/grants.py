@@ -56,7 +56,7 @@ def _storage(service: "LlmJobs") -> None:
     for handler in (service.api, service.waiter, *service.workers):
         handler.allow("s3", ["GetObject", *WRITE_OBJECTS], objects)
     service.sweeper.allow("s3", ["GetObject", "DeleteObject"], objects)
-    # A batch writes a large result file over many steps.
+    # A batch writes a large result file over many moves.
     for worker in service.workers:
         worker.allow("s3", ["ListMultipartUploadParts"], [bucket.arn_for_objects("files/*")])
     service.sweeper.allow("s3", ["AbortMultipartUpload"], [bucket.arn_for_objects("files/*")])

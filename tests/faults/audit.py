@@ -18,7 +18,7 @@ from llmjobs.tally import Tally, to_nanos
 from llmjobs.tenants.store import Tenant
 from llmjobs.tenants.usage import DailyUsage, month_of
 from llmjobs.webhooks.deliveries import Delivery
-from llmjobs.webhooks.endpoints import OWN_URL, Endpoint
+from llmjobs.webhooks.endpoints import OWN_URL, WebhookEndpoint
 from llmjobs.workflows.model import Workflow
 from tests.faults.reuse_audit import reuse_is_exact
 from tests.faults.tag_audit import tags_add_up
@@ -148,7 +148,7 @@ def _events_arrived(evidence, jobs):
     arrived = {event["id"] for event in evidence.acknowledged}
     deliveries = evidence.rows(Delivery)
     listed = {Key.of(item) for item in evidence.items if "#undelivered#" in item.get("by_state", {}).get("S", "")}
-    receivers = {OWN_URL, *(each.id for each in evidence.rows(Endpoint))}
+    receivers = {OWN_URL, *(each.id for each in evidence.rows(WebhookEndpoint))}
     for delivery in deliveries:
         if delivery.dismissed and delivery.endpoint not in receivers:
             continue

@@ -3,7 +3,7 @@
 from llmjobs import limits
 from llmjobs.aws import layout
 from llmjobs.jobs.state.model import Job
-from tests.support.batches import CHAT, echo, line, parsed, prompt_of, small_steps
+from tests.support.batches import CHAT, echo, line, parsed, prompt_of, small_moves
 from tests.support.servers import error
 
 
@@ -55,7 +55,7 @@ def cancelled_batch(world):
 
 def large_output_and_lost_messages(world):
     world.configure(workers={"refill": False})
-    with small_steps():
+    with small_moves():
         batch_id = started(world, line("a") + line("b") + line("c"))
         world.move_to_dead_letters(layout.JOBS)
         world.sweep()

@@ -4,7 +4,7 @@ from functools import partial
 from unittest import mock
 
 from llmjobs import limits
-from llmjobs.api.router import Call
+from llmjobs.api.router import ApiCall
 from tests.support.servers import Parts, Reply, delta
 from tests.support.world import STREAMING_URL
 
@@ -14,7 +14,7 @@ _HELLO = {"model": "m", "messages": [{"role": "user", "content": "Hello"}]}
 def _begin(world, path, body):
     """As an SDK does, but for the redirect. No worker runs meanwhile, so the call outlasts its first request."""
     for retries in range(30):
-        with mock.patch.object(Call, "longest_wait", 0.2):
+        with mock.patch.object(ApiCall, "longest_wait", 0.2):
             reply = world.api.post(path, json=body, headers={"x-stainless-retry-count": str(retries)})
         if reply.status_code not in (502, 503):
             assert reply.status_code == 303, reply.text
@@ -33,7 +33,7 @@ def _end(world, reply):
 
 def ordinary_call_and_its_retry(world):
     first = _begin(world, "/v1/chat/completions", _HELLO | {"reference": "r"})
-    with mock.patch.object(Call, "longest_wait", 0.2):
+    with mock.patch.object(ApiCall, "longest_wait", 0.2):
         world.ask("GET", str(first.next_request.url))
         world.api.post(
             "/v1/chat/completions", json=_HELLO | {"reference": "r"}, headers={"x-stainless-retry-count": "9"}
@@ -67,7 +67,7 @@ def worker_dies_after_the_first_token(world):
     world.kill_after("worker", lambda call: call.operation == "PutItem" and b"has_streamed" in call.request.body)
     world.drain()
     has_streamed, calls = world.row(job_id).round.has_streamed, len(world.provider.requests)
-    with mock.patch.object(Call, "answer_by", world.clock.now() + 0.2):
+    with mock.patch.object(ApiCall, "answer_by", world.clock.now() + 0.2):
         world.ask("GET", str(reply.next_request.url), refusals=[504])
     world.rest()
     assert world.get(job_id)["status"] == "failed"
@@ -90,7 +90,7 @@ def link_to_a_jobs_events(world):
 def counted_tokens(world):
     """No worker runs meanwhile, so the count is an estimate. Then the api dies, and a worker counts for nobody."""
     world.configure({"protocol": "anthropic"})
-    with mock.patch.object(Call, "longest_wait", 0.1):
+    with mock.patch.object(ApiCall, "longest_wait", 0.1):
         assert world.ask("POST", "/v1/messages/count_tokens", _HELLO).json()["estimated"]
         world.kill_after("api", lambda call: call.operation.startswith("SendMessage"))
         world.api.post("/v1/messages/count_tokens", json=_HELLO)

@@ -11,7 +11,7 @@ from llmjobs.erasure import erasers
 from llmjobs.jobs.children.feeding import Feeder
 from llmjobs.jobs.children.store import load_parent
 from llmjobs.workflows.model import Workflow
-from llmjobs.workflows.steps import take_step
+from llmjobs.workflows.moves import make_move
 from tests.faults.faulty_world import FaultyWorld
 from tests.faults.workflow_scenarios import started
 from tests.support.workflows import ask
@@ -26,11 +26,11 @@ def its_message_is_lost(world):
     world.lose_messages(layout.JOBS)
 
 
-def a_slow_worker_takes_the_first_step_again(world):
+def a_slow_worker_makes_the_first_move_again(world):
     stale = load_parent(world.service().table, Workflow, a_map(world).rpartition("/")[2])
     world.settle()
     with suppress(Stale):
-        take_step(world.service(), stale)
+        make_move(world.service(), stale)
 
 
 def it_is_deleted(world):
@@ -52,7 +52,7 @@ BREAKS = {
     "never ended": (its_message_is_lost, mock.patch.object(Workflow, "overdue_at", None)),
     "should have 2 jobs": (a_map, mock.patch.object(Feeder, "_write", _without_its_last_job)),
     "ended more than once": (
-        a_slow_worker_takes_the_first_step_again,
+        a_slow_worker_makes_the_first_move_again,
         mock.patch.object(Table, "_put_if_unchanged", _unconditional),
     ),
     "not erased": (it_is_deleted, mock.patch.object(erasers, "erase_remains")),

@@ -24,7 +24,7 @@ def unfinished(world):
 
 
 def only_feed(world, seconds):
-    """Take the batches' steps, and leave their lines as if each call were slow."""
+    """Make the batches' moves, and leave their lines as if each call were slow."""
     for _ in range(seconds * 2):
         messages = world.aws.messages(layout.JOBS)
         messages[:] = [each for each in messages if json.loads(each.body)["kind"] == "batch"]
@@ -91,13 +91,13 @@ def test_a_paced_provider_is_not_flooded_and_a_single_job_goes_ahead_of_the_batc
     assert world.get(job_id)["status"] == "completed"
 
 
-def test_the_window_fills_in_a_few_steps_while_every_line_starts_at_once():
-    running = steps = 0
+def test_the_window_fills_in_a_few_moves_while_every_line_starts_at_once():
+    running = moves = 0
     while running < 600:
         running += Flow(open=running, ended=0, running=running, busy=running, paced=0, usual_wait=None).appetite
-        steps += 1
+        moves += 1
 
-    assert steps == 6
+    assert moves == 6
 
 
 def test_an_entry_that_sqs_lists_as_failed_is_sent_again(world, batches):
@@ -132,7 +132,7 @@ def test_a_batch_ends_although_every_message_is_lost_the_first_time(world, batch
     assert len(batches.outcomes(batch)[0]) == len(world.provider.requests) == 3
 
 
-def test_a_dead_lettered_step_is_sent_again(world, batches):
+def test_a_dead_lettered_move_is_sent_again(world, batches):
     batch = batches.start(lines(1))
     [record] = world.receive(layout.JOBS)
     world.lose_messages(layout.JOBS)
@@ -145,7 +145,7 @@ def test_a_dead_lettered_step_is_sent_again(world, batches):
     assert [letter["action"] for letter in world.api.get("/v1/dead_letters").json()["data"]] == ["sent_again"]
 
 
-def test_steps_that_each_run_twice_at_once_count_every_line_once(world, batches, monkeypatch):
+def test_moves_that_each_run_twice_at_once_count_every_line_once(world, batches, monkeypatch):
     world.expect_errors("BatchEntryIdsNotDistinct")
     monkeypatch.setattr(validation, "STRETCH_LINES", 3)
     world.configure(batches={"window": 3}, workers={"refill": False})

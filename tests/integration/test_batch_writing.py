@@ -1,4 +1,4 @@
-"""Result files that take many steps to write."""
+"""Result files that take many moves to write."""
 
 import json
 from contextlib import suppress
@@ -9,8 +9,8 @@ from llmjobs.aws import layout
 from llmjobs.aws.table import Stale
 from llmjobs.batches import validation
 from llmjobs.batches.model import Batch, Stage, batch_key
-from llmjobs.batches.steps import take_step
-from tests.support.batches import Batches, lines, prompt_of, small_steps
+from llmjobs.batches.moves import make_move
+from tests.support.batches import Batches, lines, prompt_of, small_moves
 from tests.support.erasure import erased
 from tests.support.servers import chat, error
 
@@ -19,11 +19,11 @@ ANSWER_BYTES = 20_000
 
 @pytest.fixture
 def batches(world, monkeypatch):
-    """A step takes two answers, and a part more than two."""
+    """A move takes two answers, and a part more than two."""
     monkeypatch.setattr(validation, "STRETCH_LINES", 7)
     world.configure(workers={"refill": False})
     world.provider.default = lambda each: error(400) if prompt_of(each) == "r4" else chat(answer(prompt_of(each)))
-    with small_steps(step_bytes=1.5 * ANSWER_BYTES, part_bytes=int(2.5 * ANSWER_BYTES)):
+    with small_moves(move_bytes=1.5 * ANSWER_BYTES, part_bytes=int(2.5 * ANSWER_BYTES)):
         yield Batches(world)
 
 
@@ -45,7 +45,7 @@ def run_until(world, batch, condition):
 
 
 def open_uploads(world):
-    """Those that hold data. A duplicate step may leave an empty one to the bucket's lifecycle."""
+    """Those that hold data. A duplicate move may leave an empty one to the bucket's lifecycle."""
     s3, bucket = world.aws.client("s3"), world.service().bucket.name
     uploads = s3.list_multipart_uploads(Bucket=bucket).get("Uploads", [])
     parts = (s3.list_parts(Bucket=bucket, Key=each["Key"], UploadId=each["UploadId"]) for each in uploads)
@@ -60,7 +60,7 @@ def assert_whole(world, batches, batch):
     assert batches.sdk.files.retrieve(file_id).bytes == len(batches.sdk.files.content(file_id).content)
 
 
-def test_no_step_moves_more_than_a_few_answers(world, batches):
+def test_no_move_copies_more_than_a_few_answers(world, batches):
     batch, moved = batches.start(lines(12)), [0]
     run_until(world, batch, lambda row: row.stage is Stage.WRITING)
 
@@ -78,17 +78,17 @@ def test_no_step_moves_more_than_a_few_answers(world, batches):
     assert_whole(world, batches, batch)
 
 
-def test_each_step_may_be_taken_again_at_any_later_time(world, batches):
+def test_each_move_may_be_made_again_at_any_later_time(world, batches):
     batch, earlier = batches.start(lines(12)), []
     row = run_until(world, batch, lambda row: row.stage is Stage.WRITING)
 
     while row.is_open:
-        take_step(world.service(), row)
+        make_move(world.service(), row)
         earlier.append(row)
         row = row_of(world, batch)
         for each in earlier[-2:]:
             with suppress(Stale):
-                take_step(world.service(), each)
+                make_move(world.service(), each)
 
     assert_whole(world, batches, batch)
 

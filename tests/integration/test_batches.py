@@ -17,7 +17,7 @@ from tests.support.world import API_URL
 
 @pytest.fixture
 def batches(world, monkeypatch):
-    # So that a few lines take several steps in each stage.
+    # So that a few lines take several moves in each stage.
     monkeypatch.setattr(validation, "STRETCH_LINES", 2)
     world.provider.default = echo
     return Batches(world)

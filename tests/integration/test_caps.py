@@ -7,7 +7,7 @@ import pytest
 
 from llmjobs import limits
 from llmjobs.aws import layout
-from llmjobs.costs.budgets import budget_account
+from llmjobs.costs.budgets import budget_fund
 from llmjobs.costs.ledger import Ledger
 from llmjobs.tenants.store import find_tenant
 from llmjobs_cli.types import BudgetEvent, WebhookEvent
@@ -34,7 +34,7 @@ def set_budget(world, usd, tenant="default"):
 
 def balance(world):
     service = world.service()
-    return Ledger(service).balance(budget_account(service, find_tenant(service.table, "default")))
+    return Ledger(service).balance(budget_fund(service, find_tenant(service.table, "default")))
 
 
 def states(world, ids):

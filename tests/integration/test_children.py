@@ -73,23 +73,23 @@ def jobs_in(world):
 
 
 def in_workers_hands(world):
-    return [job for job in jobs_in(world) if job.step_at is not None]
+    return [job for job in jobs_in(world) if job.move_at is not None]
 
 
 def only_feed(world, rounds):
-    """Let each parent take a step in each round, and leave their jobs as if each call were slow."""
+    """Let each parent make a move in each round, and leave their jobs as if each call were slow."""
 
-    def steps():
+    def moves():
         messages = world.aws.messages(layout.JOBS)
         messages[:] = [each for each in messages if json.loads(each.body)["kind"] in ("batch", "workflow")]
         return messages
 
     for _ in range(rounds):
-        for _ in range(len(steps())):
-            steps()
+        for _ in range(len(moves())):
+            moves()
             world.deliver(layout.JOBS, 1)
         world.clock.advance(1)
-    steps()
+    moves()
 
 
 def end_all(world, jobs):
@@ -294,7 +294,7 @@ def test_embeddings_keep_to_one_model_when_their_route_changes(world, start):
 
 def test_a_late_retry_is_kept_whole_for_the_retention_after_its_end(world, start, monkeypatch):
     monkeypatch.setattr("llmjobs.jobs.children.keeping._JOBS_PER_TRANSACTION", 1)
-    monkeypatch.setattr("llmjobs.workflows.keeping._STEP_JOBS", 2)
+    monkeypatch.setattr("llmjobs.workflows.keeping._MOVE_JOBS", 2)
     world.configure(workers={"refill": False})
     world.provider.play(chat("x" * 20_000), chat(), chat(), error(400))
     parent = start(4, reference="nightly")

@@ -10,7 +10,7 @@ from llmjobs.aws import layout
 from llmjobs.config import Provider
 from llmjobs.limits import MINUTE
 from llmjobs.protocols import CHAT, MESSAGES, RESPONSES
-from llmjobs.protocols.batch_format import Call, Submission
+from llmjobs.protocols.batch_format import HttpCall, Submission
 from llmjobs.protocols.refusals import RemoteError
 from llmjobs.providers.account import SentTo
 from llmjobs.providers.registry import Providers
@@ -229,7 +229,7 @@ def test_a_stored_provider_gets_neither_signature_nor_role_at_an_address_of_its_
         assert world.api.put(f"/v1/providers/{name}", json=own).json()["error"]["code"] == "not_in_file"
     remembered = SentTo.of(Provider(**own)).but(is_guarded=True)
     account = world.service().shared(Providers).follow("default", "other", remembered)
-    account.bedrock_control.read(Call("GET", "/model-invocation-jobs"))
+    account.bedrock_control.read(HttpCall("GET", "/model-invocation-jobs"))
 
     assert [each.headers["authorization"] for each in bedrock.requests] == ["Bearer none"]
     with pytest.raises(RemoteError, match="unsupported"):

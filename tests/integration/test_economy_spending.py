@@ -5,7 +5,7 @@ from functools import partial
 
 from llmjobs.aws import layout
 from llmjobs.config import Target
-from llmjobs.costs.ledger import Account, Hold, Ledger
+from llmjobs.costs.ledger import Fund, FundHold, Ledger
 from llmjobs.jobs.state import transitions
 from llmjobs.jobs.state.store import apply, apply_to_all, settling
 from llmjobs.jobs.state.ways import NOT_RUN, PROVIDER_BATCH
@@ -35,11 +35,11 @@ def test_a_worker_that_has_never_read_a_full_budget_does_not_send_a_job_to_the_p
 
 def test_members_with_a_cap_each_and_a_budget_are_released_within_the_limit_of_a_transaction(world):
     service, now = world.service(), world.clock.now()
-    model, budget, jobs = world.row(world.submit()), Account("budget#default", 1000), []
+    model, budget, jobs = world.row(world.submit()), Fund("budget#default", 1000), []
     world.lose_messages(layout.JOBS)
     for number in range(50):
-        cap = Account(f"cap#wf_{number}", 1000)
-        hold = Hold(nanos=1, rows={cap.id: 0, budget.id: 0}, accounts=(cap, budget))
+        cap = Fund(f"cap#wf_{number}", 1000)
+        hold = FundHold(nanos=1, rows={cap.id: 0, budget.id: 0}, funds=(cap, budget))
         reservation = spending.Reservation(PROVIDER_BATCH, hold)
         send = partial(transitions.claim_for_batch, batch_id="pb", target=TARGET, reservation=reservation, now=now)
         job = model.but(id=f"job_{number}", revision="")
@@ -111,7 +111,7 @@ def test_a_line_that_is_no_longer_waited_for_counts_in_full_until_its_bill_comes
 
 def test_lines_that_a_lagging_index_shows_late_and_then_for_too_long_make_one_provider_batch(world, monkeypatch):
     simulator = priced_simulator(world)
-    monkeypatch.setattr(collecting, "STEP_MEMBERS", 10)
+    monkeypatch.setattr(collecting, "MOVE_MEMBERS", 10)
     world.aws.rough(conflicts=0)
     Batches(world).start(lines(50), extra_body={"priority": "economy"})
 

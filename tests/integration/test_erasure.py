@@ -78,7 +78,7 @@ def test_it_outwaits_a_worker_that_stores_an_answer_late_and_dies(world):
     world.run(590)
     assert world.api.get(f"/v1/erasures/{erasure_id}").json()["waiting_for"] == ["jobs"]
 
-    answer = bodies.Answer(f"mark-gone{LARGE}".encode(), job.attempts[0].outcome, False)
+    answer = bodies.StoredAnswer(f"mark-gone{LARGE}".encode(), job.attempts[0].outcome, False)
     world.service().shared(Bodies).store_answer(job, 1, answer)
     erased(world, erasure_id)
 

@@ -15,7 +15,7 @@ def waiting_out(world, count, **fields):
         world.drain(1)
         world.clock.advance(seconds)
     world.drain(1)
-    assert sum(world.row(each).step_at > world.clock.now() + 20 for each in ids) >= max(1, count - 1)
+    assert sum(world.row(each).move_at > world.clock.now() + 20 for each in ids) >= max(1, count - 1)
     return ids
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from llmjobs import limits
 from llmjobs.aws.records import DUE_SHARDS
-from llmjobs.jobs.state.model import Ending
+from llmjobs.jobs.state.model import RoundEnding
 from llmjobs.overview.activity import Figures
 from llmjobs.upkeep import pulse
 from tests.support.servers import error
@@ -146,12 +146,12 @@ def test_the_rows_read_do_not_grow_with_the_jobs_stored(world):
 
 @given(st.lists(st.floats(0.01, limits.EXPIRY_SECONDS), min_size=1, max_size=30))
 def test_a_percentile_is_within_a_tenth_of_the_true_one(waits):
-    figures = sum((Figures.of(Ending(at=0, status="completed", waited=wait)) for wait in waits), Figures())
+    figures = sum((Figures.of(RoundEnding(at=0, status="completed", waited=wait)) for wait in waits), Figures())
 
     assert figures.wait_percentile(50) == pytest.approx(sorted(waits)[(len(waits) - 1) // 2], rel=0.1, abs=0.002)
 
 
 def test_rare_codes_are_folded_so_that_a_row_stays_small():
-    figures = sum((Figures.of(Ending(at=0, status="failed", code=f"c{n}")) for n in range(50)), Figures())
+    figures = sum((Figures.of(RoundEnding(at=0, status="failed", code=f"c{n}")) for n in range(50)), Figures())
 
     assert (len(figures.failures), figures.failures["other"]) == (21, 30)

@@ -175,7 +175,7 @@ def test_a_redirected_download_is_followed_without_the_key(world, protocol):
     assert (PROVIDER_KEY in followed, "a-secret" in followed) == (False, False)
 
 
-def test_each_step_makes_progress_however_long_it_takes_to_reach_the_cursor(world, monkeypatch):
+def test_each_move_makes_progress_however_long_it_takes_to_reach_the_cursor(world, monkeypatch):
     def slowly(*arguments):
         for result in results(*arguments):
             world.clock.advance(40)

@@ -97,7 +97,7 @@ def test_an_output_that_can_no_longer_be_written_fails_the_run_and_a_retry_buys_
 
 
 def test_a_folder_of_tables_is_one_table_and_never_holds_an_earlier_runs_output(world, runs, monkeypatch):
-    monkeypatch.setattr(reading, "_STEP_SECONDS", 0)
+    monkeypatch.setattr(reading, "_MOVE_SECONDS", 0)
     files = {
         "1.csv": table("a", "b"),
         "2.csv": table(),

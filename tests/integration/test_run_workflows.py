@@ -27,7 +27,7 @@ def runs(world):
 
 
 def test_each_different_row_gets_a_workflow_whose_last_step_is_its_answer(world, runs, monkeypatch):
-    monkeypatch.setattr(workflows, "_STEP_WORKFLOWS", 2)
+    monkeypatch.setattr(workflows, "_MOVE_WORKFLOWS", 2)
     hook = {"name": "all", "url": world.hook, "event_types": ["workflow.completed", "run.completed"]}
     runs.client.post("/v1/webhook_endpoints", json=hook).raise_for_status()
 

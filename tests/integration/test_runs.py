@@ -23,11 +23,11 @@ def runs(world):
 
 
 @pytest.fixture
-def tiny_steps(monkeypatch):
-    for module, name in [(reading, "_PIECE_ROWS"), (reading, "_STEP_PIECES"), (matching, "_STEP_ROWS")]:
+def tiny_moves(monkeypatch):
+    for module, name in [(reading, "_PIECE_ROWS"), (reading, "_MOVE_PIECES"), (matching, "_MOVE_ROWS")]:
         monkeypatch.setattr(module, name, 2)
     monkeypatch.setattr(writing, "_PART_ROWS", 3)
-    monkeypatch.setattr(writing, "_STEP_PARTS", 2)
+    monkeypatch.setattr(writing, "_MOVE_PARTS", 2)
 
 
 def job_rows(world):
@@ -122,7 +122,7 @@ def test_an_answer_that_was_cut_off_is_shown_but_not_reused(world, runs):
     assert [(each["finish_reason"], each["reused"]) for each in results] == [("length", False)] * 2
 
 
-def test_parts_hold_every_row_once_however_many_steps_it_takes(world, runs, tiny_steps):
+def test_parts_hold_every_row_once_however_many_moves_it_takes(world, runs, tiny_moves):
     texts = ["a", "b", "c", "a", "", "d", "b", "e", "f", "a", "c"]
     runs.finish(table("c", "e"))
 

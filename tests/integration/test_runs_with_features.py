@@ -5,7 +5,7 @@ import pytest
 from llmjobs.aws import layout
 from llmjobs.jobs.reuse.model import HoldRow
 from llmjobs.limits import DAY, HOUR, MINUTE
-from llmjobs.runs import keeping, steps
+from llmjobs.runs import keeping, moves
 from llmjobs.runs.model import Run, Stage, run_key
 from tests.support.economy import PRICES, PROTOCOLS, priced_simulator, until_sent, wait
 from tests.support.erasure import LARGE, erased, traces
@@ -41,7 +41,7 @@ def until_stage(world, run, stage):
 
 
 def test_a_late_retry_is_kept_whole_for_the_retention_after_its_end(world, runs, recipe, monkeypatch):
-    monkeypatch.setattr(keeping, "_STEP_ROWS", 2)
+    monkeypatch.setattr(keeping, "_MOVE_ROWS", 2)
     runs.finish(table("reused"))
     body = runs.body(table("reused", "bought" + LARGE, "bad"), reference="nightly", **recipe)
     key = {"idempotency-key": "night"}
@@ -193,7 +193,7 @@ def break_feeding(world, monkeypatch):
     def break_it(*pauses):
         world.expect_errors("ZeroDivisionError")
         with monkeypatch.context() as patch:
-            patch.setitem(steps._STEPS, Stage.FEEDING, (bug, 0))
+            patch.setitem(moves._MOVES, Stage.FEEDING, (bug, 0))
             for pause in (35, 35, 35, *pauses):
                 world.clock.advance(pause)
                 # One at a time, or a cancel could cut off a call, whose cost would then be an estimate.

@@ -251,7 +251,7 @@ def test_a_model_that_refuses_max_tokens_is_probed_under_the_other_name(world):
 
 
 def only_feed(world, seconds):
-    """Take the batches' steps, and leave their lines as if each call were slow."""
+    """Make the batches' moves, and leave their lines as if each call were slow."""
     for _ in range(seconds):
         for _ in range(10):
             messages = world.aws.messages(layout.JOBS)

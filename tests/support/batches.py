@@ -39,10 +39,10 @@ def parsed(content):
 
 
 @contextmanager
-def small_steps(step_bytes=1, part_bytes=100):
-    """Result files are written a line or so to a step, as multipart uploads."""
+def small_moves(move_bytes=1, part_bytes=100):
+    """Result files are written a line or so to a move, as multipart uploads."""
     with (
-        mock.patch.multiple("llmjobs.batches.writing", _STEP_BYTES=step_bytes, PART_BYTES=part_bytes),
+        mock.patch.multiple("llmjobs.batches.writing", _MOVE_BYTES=move_bytes, PART_BYTES=part_bytes),
         mock.patch("moto.s3.models.S3_UPLOAD_PART_MIN_SIZE", part_bytes),
     ):
         yield

@@ -1,4 +1,4 @@
-"""The service logs an error and carries on, so a test would pass over a step that raises unless it looks here."""
+"""The service logs an error and carries on, so a test would pass over a move that raises unless it looks here."""
 
 import logging
 import sys

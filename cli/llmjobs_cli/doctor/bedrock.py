@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from llmjobs.aws.layout import BEDROCK_FOLDER
 from llmjobs.jsontext import dig, objects
-from llmjobs.protocols.batch_format import Call
+from llmjobs.protocols.batch_format import HttpCall
 from llmjobs.protocols.refusals import RemoteError
 from llmjobs.providers.registry import Providers
 from llmjobs.service import Service
@@ -33,7 +33,7 @@ def check_models(service: Service, name: str) -> str:
 
 
 def _fault_of(service: Service, name: str, model: str) -> str | None:
-    call = Call("GET", f"/foundation-model-availability/{quote(_GEOGRAPHY.sub('', model), safe='')}")
+    call = HttpCall("GET", f"/foundation-model-availability/{quote(_GEOGRAPHY.sub('', model), safe='')}")
     try:
         told = service.shared(Providers).resolve(None, name).bedrock_control.json(call)
     except RemoteError as error:

@@ -6,7 +6,7 @@ from functools import partial
 from llmjobs.config import Provider
 from llmjobs.jobs.schemas import AttemptView
 from llmjobs.outcome import Outcome, Verdict
-from llmjobs.protocols.batch_format import Call
+from llmjobs.protocols.batch_format import HttpCall
 from llmjobs.protocols.openai.background import response_path
 from llmjobs.protocols.refusals import RemoteError, Trouble
 from llmjobs.protocols.tiers import tier_trouble
@@ -45,7 +45,7 @@ def check_protocol(service: Service, name: str, attempts: Sequence[AttemptView])
     if any(each.provider == name and each.outcome == Verdict.COMPLETED for each in attempts):
         return f'The job\'s call was answered in protocol "{provider.protocol}".'
     for path in _PATHS[provider.protocol]:
-        refusal = _ask(service, name, Call("POST", path, body={}))
+        refusal = _ask(service, name, HttpCall("POST", path, body={}))
         if refusal and _is_missing(refusal):
             continue
         if refusal and refusal.status_code not in (400, 404, 422):
@@ -77,10 +77,10 @@ def check_batches(service: Service, name: str) -> str:
 
 def check_background(service: Service, name: str) -> str:
     provider, fix = _settings(service, name), f"Set background = false {_where(service, name)}."
-    refusal = _ask(service, name, Call("POST", "/responses", body={"background": True}))
+    refusal = _ask(service, name, HttpCall("POST", "/responses", body={"background": True}))
     if refusal and (_is_missing(refusal) or tier_trouble(refusal) is Trouble.UNSUPPORTED):
         raise Problem("It has no background responses.", fix)
-    refusal = _ask(service, name, Call("GET", response_path(_NO_SUCH_RESPONSE)))
+    refusal = _ask(service, name, HttpCall("GET", response_path(_NO_SUCH_RESPONSE)))
     # A server that merely lacks the route may quote the whole path.
     said = (refusal and refusal.message) or ""
     if _NO_SUCH_RESPONSE in said.replace(response_path(_NO_SUCH_RESPONSE), ""):
@@ -99,7 +99,7 @@ def _where(service: Service, name: str) -> str:
     return f"with `llmjobs providers put {name}`" if is_stored else f"in [providers.{name}]"
 
 
-def _ask(service: Service, name: str, call: Call) -> Outcome | None:
+def _ask(service: Service, name: str, call: HttpCall) -> Outcome | None:
     """The provider's refusal, if it refuses."""
     if _settings(service, name).bedrock_region:
         raise NotChecked("Only the worker's role can call it. Name one of its models with --model.")

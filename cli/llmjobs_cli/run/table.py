@@ -8,7 +8,7 @@ from pathlib import Path
 from llmjobs import jsontext, limits
 from llmjobs.errors import RequestError
 from llmjobs.tables.cells import cell_of, is_blank
-from llmjobs.tables.layout import Format, Record, padded
+from llmjobs.tables.layout import Format, TableRecord, padded
 from llmjobs.tables.reading import find_table, records
 from llmjobs_cli import extras
 from llmjobs_cli.client import Client
@@ -75,7 +75,7 @@ class Table(Source):
                 file.write(b"" if position in left_out else jsontext.dump(item.values) + b"\n")
         return {"file_id": upload_copy(client, rest), "format": "jsonl"}
 
-    def _records(self) -> Iterator[Record]:
+    def _records(self) -> Iterator[TableRecord]:
         with self._copy.open("rb") as file:
             yield from records(file, self._layout)
 

@@ -13,7 +13,7 @@ from llmjobs import jsontext, telemetry
 from llmjobs.api import auditing
 from llmjobs.api.on_behalf import as_named_tenant
 from llmjobs.api.openapi import describe
-from llmjobs.api.router import Call, Connection, Raw, Route, Router
+from llmjobs.api.router import ApiCall, CallerConnection, Raw, Route, Router
 from llmjobs.api.routes import jobs
 from llmjobs.aws.records import Key, NewerFormat
 from llmjobs.aws.table import Contended
@@ -38,7 +38,7 @@ class InternalError(RequestError):
 
 
 @router.get("/health", access="public")
-def health(call: Call) -> Health:
+def health(call: ApiCall) -> Health:
     """Answers 200 once the service can take jobs."""
     table = call.service.table
     table.client.get_item(TableName=table.name, Key=Key("health", "health").wire)
@@ -46,7 +46,7 @@ def health(call: Call) -> Health:
 
 
 @router.get("/openapi.json", access="public", responses={"200": {"description": "This description."}})
-def api_description(call: Call) -> Raw:
+def api_description(call: ApiCall) -> Raw:
     """The OpenAPI description."""
     return Raw(jsontext.dump(describe(all_routes())))
 
@@ -90,7 +90,7 @@ def all_routes() -> list[Route]:
 
 
 def respond(service: Service, event: dict[str, Any], return_by: float) -> dict[str, Any]:
-    call = Call(service, APIGatewayProxyEventV2(event), NOBODY, return_by)
+    call = ApiCall(service, APIGatewayProxyEventV2(event), NOBODY, return_by)
     reply = _reply(call)
     # Base64 grows a body by a third. As text inside Lambda's JSON reply it could triple, and pass the 6 MB limit.
     body = base64.b64encode(b"".join([reply.body, *(reply.rest or ())])).decode()
@@ -98,8 +98,8 @@ def respond(service: Service, event: dict[str, Any], return_by: float) -> dict[s
     return {"statusCode": reply.status, "headers": _headers(call, reply), "body": body, "isBase64Encoded": True}
 
 
-def respond_in_parts(service: Service, event: dict[str, Any], return_by: float, connection: Connection) -> None:
-    call = Call(service, APIGatewayProxyEventV2(event), NOBODY, return_by, connection=connection)
+def respond_in_parts(service: Service, event: dict[str, Any], return_by: float, connection: CallerConnection) -> None:
+    call = ApiCall(service, APIGatewayProxyEventV2(event), NOBODY, return_by, connection=connection)
     reply = _reply(call)
     connection.begin(reply.status or 200, _headers(call, reply))
     if reply.body or not reply.rest:
@@ -110,7 +110,7 @@ def respond_in_parts(service: Service, event: dict[str, Any], return_by: float, 
     call.leave_seat()
 
 
-def _reply(call: Call) -> Raw:
+def _reply(call: ApiCall) -> Raw:
     try:
         with called_with(call.header("traceparent") if call.service.config.traces else None):
             return _dispatch(call)
@@ -126,7 +126,7 @@ def _reply(call: Call) -> Raw:
         return call.error(InternalError("The service failed. Its log has this request's id."))
 
 
-def _headers(call: Call, reply: Raw) -> dict[str, str]:
+def _headers(call: ApiCall, reply: Raw) -> dict[str, str]:
     headers = {
         "content-type": reply.content_type,
         "cache-control": "no-store",
@@ -136,7 +136,7 @@ def _headers(call: Call, reply: Raw) -> dict[str, str]:
     return headers | call.reply_headers
 
 
-def _dispatch(call: Call) -> Raw:
+def _dispatch(call: ApiCall) -> Raw:
     route, ids = _find(call)
     if route.access != "public":
         key = authenticate(call.service, call.header("authorization"), call.header("x-api-key"))
@@ -150,7 +150,7 @@ def _dispatch(call: Call) -> Raw:
     return Raw(result.model_dump_json().encode(), status=route.status)
 
 
-def _find(call: Call) -> tuple[Route, dict[str, str]]:
+def _find(call: ApiCall) -> tuple[Route, dict[str, str]]:
     method, path = call.event.http_method, call.path
     matches = _matching(_USUAL_ROUTES, path) or _matching(all_routes(), path)
     if not matches:

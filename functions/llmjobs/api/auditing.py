@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from llmjobs.api.router import Call, Route
+from llmjobs.api.router import ApiCall, Route
 from llmjobs.audit.trail import audited
 from llmjobs.shapes import BulkResult
 
@@ -17,7 +17,7 @@ def is_audited(route: Route) -> bool:
     return is_weighty or route.access == "admin"
 
 
-def invoke(route: Route, call: Call, ids: Mapping[str, str]) -> Any:
+def invoke(route: Route, call: ApiCall, ids: Mapping[str, str]) -> Any:
     arguments = route.arguments(call, ids)
     body = arguments.get("body")
     if not is_audited(route) or getattr(body, "dry_run", False):
@@ -35,7 +35,7 @@ def invoke(route: Route, call: Call, ids: Mapping[str, str]) -> Any:
     return result
 
 
-def _owner(call: Call, subject: str | None, arguments: Mapping[str, Any]) -> str | None:
+def _owner(call: ApiCall, subject: str | None, arguments: Mapping[str, Any]) -> str | None:
     """The tenant whose thing the request is about. It is looked up first, as a deleted thing can no longer say."""
     if not call.caller.is_admin:
         return call.caller.tenant

@@ -9,7 +9,7 @@ from typing import Annotated
 from pydantic import Field
 
 from llmjobs import limits
-from llmjobs.api.router import Call
+from llmjobs.api.router import ApiCall
 from llmjobs.aws.indexes import IndexQuery
 from llmjobs.aws.table import R, Stale, Table
 from llmjobs.errors import RequestError
@@ -39,7 +39,7 @@ class LeftToParent(Exception):
 
 
 def act_on_slice(
-    call: Call,
+    call: ApiCall,
     request: BulkRequest,
     index: IndexQuery[R],
     wanted: Callable[[R], bool],
@@ -94,7 +94,7 @@ def act_on_slice(
     return result
 
 
-def _claimed(call: Call, wait_until: float) -> Receipt | None:
+def _claimed(call: ApiCall, wait_until: float) -> Receipt | None:
     if (receipt := call.receipt(call.caller.tenant)) is None:
         return None
     # One key may serve all the slices of an action.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from llmjobs.api.router import Call
+from llmjobs.api.router import ApiCall
 from llmjobs.jobs.state.chunks import FLUSH_SECONDS
 from llmjobs.ordinary.calls import LOOK_SECONDS, Lookout
 
@@ -13,7 +13,7 @@ _KEEP_ALIVE_SECONDS = 10
 class Looks:
     """Iterate to look at once, and then after each pause. It ends at `until`, or when the caller has gone."""
 
-    def __init__(self, call: Call, until: float) -> None:
+    def __init__(self, call: ApiCall, until: float) -> None:
         self._call, self._clock = call, call.service.clock
         self._until = min(until, call.answer_by)
         self._news_at = self._spoke_at = self._clock.now()

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from llmjobs import limits
-from llmjobs.api.router import Call
+from llmjobs.api.router import ApiCall
 from llmjobs.errors import InvalidField, RequestError, TooLarge
 
 _MOST_FIELDS = 16
@@ -18,7 +18,7 @@ class Form:
     content: bytes | None = None
 
 
-def read_form(call: Call, file_field: str, way_for_more: str) -> tuple[Form, bytes]:
+def read_form(call: ApiCall, file_field: str, way_for_more: str) -> tuple[Form, bytes]:
     """A form and the content of its one file."""
     form = _parse(call, file_field)
     if not form.content:
@@ -29,7 +29,7 @@ def read_form(call: Call, file_field: str, way_for_more: str) -> tuple[Form, byt
     return form, form.content
 
 
-def _parse(call: Call, file_field: str) -> Form:
+def _parse(call: ApiCall, file_field: str) -> Form:
     from python_multipart.multipart import FormParser, parse_options_header  # Few requests need it.
 
     kind, options = parse_options_header(call.header("content-type"))

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from llmjobs.api.router import Call
+from llmjobs.api.router import ApiCall
 from llmjobs.errors import Forbidden, NotFound
 from llmjobs.shapes import TENANT_HEADER, Query, TenantName, validate
 from llmjobs.tenants.keys import ApiKey
@@ -14,7 +14,7 @@ from llmjobs.tenants.store import find_tenant, remember_tenant, settings_of
 class OnBehalf(Query):
     tenant: Annotated[TenantName | None, Field(description="For admins. By default the key's own.")] = None
 
-    def tenant_for(self, call: Call) -> str:
+    def tenant_for(self, call: ApiCall) -> str:
         return existing_scope(call, self.tenant) or call.caller.tenant
 
 
@@ -22,7 +22,7 @@ class _Acting(Query):
     name: Annotated[TenantName, Field(alias=TENANT_HEADER)]
 
 
-def as_named_tenant(call: Call, key: ApiKey) -> ApiKey:
+def as_named_tenant(call: ApiCall, key: ApiKey) -> ApiKey:
     """An admin key that names a tenant in the header is, for this request, a member of that tenant and no more."""
     if (given := call.header(TENANT_HEADER)) is None:
         return key
@@ -38,7 +38,7 @@ def as_named_tenant(call: Call, key: ApiKey) -> ApiKey:
     return key.but(tenant=name, role="member", own_tenant=key.tenant)
 
 
-def existing_scope(call: Call, name: str | None) -> str | None:
+def existing_scope(call: ApiCall, name: str | None) -> str | None:
     """As `Call.scope`, where a mistyped name must not pass for a tenant that has nothing."""
     scope = call.scope(name)
     if scope and scope != call.caller.tenant:
@@ -46,7 +46,7 @@ def existing_scope(call: Call, name: str | None) -> str | None:
     return scope
 
 
-def _require_tenant(call: Call, name: str, param: str) -> None:
+def _require_tenant(call: ApiCall, name: str, param: str) -> None:
     tenant = find_tenant(call.service.table, name)
     if tenant is None or tenant.erasure_id:
         raise NotFound(f"There is no tenant {name}.", param=param)

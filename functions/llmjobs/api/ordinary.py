@@ -12,7 +12,7 @@ from pydantic import Field
 from llmjobs import limits
 from llmjobs.api.relaying import relayed
 from llmjobs.api.retries import Tried, Try, try_of
-from llmjobs.api.router import Call, Raw
+from llmjobs.api.router import ApiCall, Raw
 from llmjobs.aws import layout
 from llmjobs.errors import RequestError, TooManyWaiting
 from llmjobs.held import RequestSeat
@@ -45,7 +45,7 @@ def fields_at_top_level() -> Iterator[None]:
         raise
 
 
-def begin(call: Call, request: JobRequest) -> Raw:
+def begin(call: ApiCall, request: JobRequest) -> Raw:
     this_try = try_of(call, dict(request))
     if job := this_try and this_try.earlier_job():
         _take_up(call, job)
@@ -56,25 +56,25 @@ def begin(call: Call, request: JobRequest) -> Raw:
     return _wait(call, job, HopQuery(usage=wants_usage_event(request.payload or {})))
 
 
-def go_on(call: Call, job: Job, query: HopQuery) -> Raw:
+def go_on(call: ApiCall, job: Job, query: HopQuery) -> Raw:
     _take_up(call, job)
     return _wait(call, _come_back(call, job, query.seat), query)
 
 
-def large_answer(call: Call, job: Job, query: HopQuery) -> Raw:
+def large_answer(call: ApiCall, job: Job, query: HopQuery) -> Raw:
     _take_up(call, job)
     if not job.status.is_final:
         return _redirect(call, job, call.link_to(f"/v1/calls/{job.id}", usage=query.usage))
     return _ended(call, job, query, largest=limits.ANSWER_BYTES)
 
 
-def take_seat_again(call: Call, job: Job, seat: str | None) -> None:
+def take_seat_again(call: ApiCall, job: Job, seat: str | None) -> None:
     """An ended job's seat is taken over too, so that it is given back now rather than left to lapse."""
     if (seat or not job.status.is_final) and not call.take_seat(seat) and not job.status.is_final:
         raise TooManyWaiting(job.id)
 
 
-def _submit(call: Call, request: JobRequest, this_try: Try | None) -> Job:
+def _submit(call: ApiCall, request: JobRequest, this_try: Try | None) -> Job:
     def let_in(job: Job) -> list[Tried]:
         check_rate(call.service, job)
         return [this_try.row(job)] if this_try else []
@@ -103,19 +103,19 @@ def _submit(call: Call, request: JobRequest, this_try: Try | None) -> Job:
     return job if job.expires_at > call.service.clock.now() + layout.API_TIMEOUT else note_presence(call.service, job)
 
 
-def _take_up(call: Call, job: Job) -> None:
+def _take_up(call: ApiCall, job: Job) -> None:
     call.endpoint = job.spec.endpoint
     call.reply_headers["x-llmjobs-job-id"] = job.id
 
 
-def _come_back(call: Call, job: Job, seat: str | None) -> Job:
+def _come_back(call: ApiCall, job: Job, seat: str | None) -> Job:
     take_seat_again(call, job, seat)
     with tolerated("note caller", job=job.id):
         return note_presence(call.service, job)
     return job
 
 
-def _hold(call: Call, job: Job) -> Job:
+def _hold(call: ApiCall, job: Job) -> Job:
     """Until the job ends or has its first token, or the request has been silent for long enough."""
     lookout = call.service.shared(Lookout)
     if not call.can_stream:
@@ -135,7 +135,7 @@ def _hold(call: Call, job: Job) -> Job:
     return job
 
 
-def _wait(call: Call, job: Job, query: HopQuery) -> Raw:
+def _wait(call: ApiCall, job: Job, query: HopQuery) -> Raw:
     job = _hold(call, job)
     if call.has_gone():
         return Raw()
@@ -160,7 +160,7 @@ def _wait(call: Call, job: Job, query: HopQuery) -> Raw:
     raise CallFailed(504, message, code="expired")
 
 
-def _ended(call: Call, job: Job, query: HopQuery, *, largest: int) -> Raw:
+def _ended(call: ApiCall, job: Job, query: HopQuery, *, largest: int) -> Raw:
     """An answer above `largest` is left to the api function, which has the memory to rework it."""
     bucket, stored = call.service.bucket, job.answer_ref
     if stored is None or not has_answer(job):
@@ -182,7 +182,7 @@ def _ended(call: Call, job: Job, query: HopQuery, *, largest: int) -> Raw:
     return _redirect(call, job, bucket.link(key))
 
 
-def _redirect(call: Call, job: Job, location: str) -> Raw:
+def _redirect(call: ApiCall, job: Job, location: str) -> Raw:
     """Its body is an error, for the client that does not follow it."""
     call.reply_headers["location"] = location
     message = (

@@ -5,12 +5,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from llmjobs.api.router import Call
+from llmjobs.api.router import ApiCall
 from llmjobs.aws.references import ByReference
 from llmjobs.costs.ledger import Ledger
 from llmjobs.ids import run_id_in
 from llmjobs.jobs.children.parents import P, Parent
-from llmjobs.jobs.waiting.spending import cap_account
+from llmjobs.jobs.waiting.spending import cap_fund
 from llmjobs.service import Service
 from llmjobs.shapes import Item, Page, PageQuery, Reference, TenantName, page_of
 from llmjobs.tally import NANOS_PER_DOLLAR
@@ -22,7 +22,7 @@ class ParentQuery(PageQuery):
 
 
 def parent_page(
-    call: Call,
+    call: ApiCall,
     query: ParentQuery,
     kind: type[P],
     view: Callable[[P], Item],
@@ -41,5 +41,5 @@ def reserved_usd(service: Service, parent: Parent) -> float | None:
     """What its running calls hold of its cap. It costs a read, so lists leave it out."""
     if parent.cap is None or not parent.is_open:
         return None
-    account = cap_account(run_id_in(parent.id) or parent.id, parent.cap)
-    return service.shared(Ledger).balance(account, fresh=True).held / NANOS_PER_DOLLAR
+    fund = cap_fund(run_id_in(parent.id) or parent.id, parent.cap)
+    return service.shared(Ledger).balance(fund, fresh=True).held / NANOS_PER_DOLLAR

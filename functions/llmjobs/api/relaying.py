@@ -6,7 +6,7 @@ from functools import partial
 
 from llmjobs import limits, telemetry
 from llmjobs.api.following import Looks
-from llmjobs.api.router import Call, Raw, detail_of
+from llmjobs.api.router import ApiCall, Raw, detail_of
 from llmjobs.aws.table import is_outage
 from llmjobs.errors import NotFound, RequestError
 from llmjobs.jobs.state.chunks import EventReader
@@ -24,7 +24,7 @@ from llmjobs.service import Service
 _LOST_SECONDS = 60
 
 
-def relayed(call: Call, job: Job, *, with_usage: bool) -> Raw:
+def relayed(call: ApiCall, job: Job, *, with_usage: bool) -> Raw:
     """For a call whose first token has been stored."""
     service, endpoint = call.service, job.spec.endpoint
     relay = Relay(endpoint, with_usage=with_usage, response=_view(service, job) if endpoint == RESPONSES else None)
@@ -32,7 +32,7 @@ def relayed(call: Call, job: Job, *, with_usage: bool) -> Raw:
     return Raw(content_type=EVENT_STREAM, rest=events)
 
 
-def followed(call: Call, job: Job, starting_after: int) -> Raw:
+def followed(call: ApiCall, job: Job, starting_after: int) -> Raw:
     """For a background response. Any of its attempts may be followed by another, so its output comes at its end."""
     relay = Relay(RESPONSES, starting_after=starting_after)
     opening = relay.finish(_view(call.service, job) | {"status": "in_progress"}) or relay.keep_alive()
@@ -40,7 +40,7 @@ def followed(call: Call, job: Job, starting_after: int) -> Raw:
 
 
 def _events(
-    call: Call, job: Job, relay: Relay, reader: EventReader | None, ending: Callable[[Job], Json]
+    call: ApiCall, job: Job, relay: Relay, reader: EventReader | None, ending: Callable[[Job], Json]
 ) -> Iterator[bytes]:
     lookout, looks = call.service.shared(Lookout), Looks(call, call.answer_by)
     message = f"A stream lasts 15 minutes at most. The answer is still being written: get it from /v1/jobs/{job.id}."

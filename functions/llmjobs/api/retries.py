@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import ClassVar, TypeVar
 
 from llmjobs import limits
-from llmjobs.api.router import Call
+from llmjobs.api.router import ApiCall
 from llmjobs.aws.records import Key, Record
 from llmjobs.aws.table import Stale
 from llmjobs.errors import RequestError
@@ -115,7 +115,7 @@ class Try:
         yield from ((by_job[job.id], job) for job in jobs)
 
 
-def try_of(call: Call, request: object) -> Try | None:
+def try_of(call: ApiCall, request: object) -> Try | None:
     """None unless the caller is an SDK that has sent no idempotency key."""
     if (retries := retries_so_far(call.headers)) is None or call.header("idempotency-key") is not None:
         return None
@@ -125,7 +125,11 @@ def try_of(call: Call, request: object) -> Try | None:
 
 
 def create_once(
-    call: Call, create: Callable[[str | None], Made], *, is_cancelled: Callable[[Made], object], has_key: bool = False
+    call: ApiCall,
+    create: Callable[[str | None], Made],
+    *,
+    is_cancelled: Callable[[Made], object],
+    has_key: bool = False,
 ) -> Made:
     """`create` is given the caller's idempotency key, or one that an SDK's tries share. `has_key` is for the body's."""
     if has_key or (this_try := try_of(call, [call.path, call.event.body, call.header(TAGS_HEADER)])) is None:

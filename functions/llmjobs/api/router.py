@@ -46,7 +46,7 @@ class Raw:
     rest: Iterator[bytes] | None = None
 
 
-class Connection(Protocol):
+class CallerConnection(Protocol):
     """The way to a caller at the streaming address."""
 
     def begin(self, status: int, headers: Mapping[str, str]) -> None: ...
@@ -62,7 +62,7 @@ def detail_of(error: RequestError) -> dict[str, Any]:
 
 
 @dataclass
-class Call:
+class ApiCall:
     service: Service
     event: APIGatewayProxyEventV2
     caller: ApiKey
@@ -70,7 +70,7 @@ class Call:
     reply_headers: dict[str, str] = field(default_factory=dict)
     # The endpoint whose provider's shape an error takes, where the path does not say.
     endpoint: str | None = None
-    connection: Connection | None = None
+    connection: CallerConnection | None = None
     # Those whose things a bulk action has reached, for the audit trail.
     tenants_reached: set[str] = field(default_factory=set)
     _seat: RequestSeat | None = None
@@ -194,7 +194,7 @@ class Route:
             return None
         return {part[1:-1]: text for part, text in pairs if part.startswith("{")}
 
-    def arguments(self, call: Call, ids: Mapping[str, str]) -> dict[str, Any]:
+    def arguments(self, call: ApiCall, ids: Mapping[str, str]) -> dict[str, Any]:
         """What the function takes after `call`, checked."""
         arguments: dict[str, Any] = dict(ids)
         for name, text in ids.items():

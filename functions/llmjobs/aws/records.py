@@ -75,12 +75,12 @@ class Stored(BaseModel):
 
 
 class Setback(Stored):
-    """The failures in a row of a record's steps, or of what the sweeper does for it. See `setbacks.py`."""
+    """The failures in a row of a record's moves, or of what the sweeper does for it. See `setbacks.py`."""
 
     failures: int
     since: float
     last_at: float
-    # The step numbered `seq` is not tried again before this time.
+    # The move numbered `seq` is not tried again before this time.
     retry_at: float
     seq: int
     # The type and place of the last exception.

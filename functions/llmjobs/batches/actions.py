@@ -13,8 +13,8 @@ from llmjobs.ids import digest, new_id
 from llmjobs.jobs.children.store import change_parent, load_parent, log_state
 from llmjobs.jobs.submit.staging import note_staging
 from llmjobs.jobs.submit.tenant_limits import check_budget
+from llmjobs.mover import send_moves
 from llmjobs.service import Service
-from llmjobs.stepper import send_steps
 from llmjobs.tenants.store import retention_seconds, settings_of
 from llmjobs.traces.context import callers_trace
 
@@ -67,7 +67,7 @@ def create(
         pointer = pointers(batch, batch.reference, latest)
         batch = service.table.commit(batch, *filled(receipt, batch.id, latest), overwrite=pointer)
         log_state(batch)
-        send_steps(service, [batch])
+        send_moves(service, [batch])
         return batch
 
     given = request.model_dump(exclude_defaults=True) | ({"lines": digest(messages.decode())} if messages else {})

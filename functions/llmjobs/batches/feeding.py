@@ -6,7 +6,7 @@ from llmjobs.batches.lines import Line
 from llmjobs.batches.model import Batch, Stage
 from llmjobs.batches.source import draft_line, lines_from, past
 from llmjobs.errors import RequestError
-from llmjobs.jobs.children.feeding import Feeder, Passed, Refusal
+from llmjobs.jobs.children.feeding import Feeder, Passed, RefusedItem
 from llmjobs.jobs.children.tracking import Children
 from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.submit.drafts import Draft
@@ -16,7 +16,7 @@ from llmjobs.tally import Tally
 from llmjobs.tenants.store import settings_of
 
 # A retry may pass over many long lines, and make no job.
-_STEP_BYTES = 4 * MB
+_MOVE_BYTES = 4 * MB
 
 
 def feed(service: Service, batch: Batch) -> None:
@@ -57,18 +57,18 @@ class _Lines:
         batch = self._batch
         for line in lines_from(self._service.bucket, batch, likely * batch.input_bytes // batch.total):
             yield line
-            if line.end - batch.cursor.offset >= _STEP_BYTES:
+            if line.end - batch.cursor.offset >= _MOVE_BYTES:
                 return
 
     def was_reached(self, line: Line) -> bool:
         return line.number <= self._batch.reached
 
-    def draft(self, line: Line, job_id: str) -> Draft | Refusal:
+    def draft(self, line: Line, job_id: str) -> Draft | RefusedItem:
         batch, request = self._batch, line.request()
         try:
             draft = draft_line(self._service, settings_of(self._service, batch.tenant), batch, job_id, request)
         except RequestError as error:
-            return Refusal(error, batch.endpoint, request.body["model"], request.custom_id)
+            return RefusedItem(error, batch.endpoint, request.body["model"], request.custom_id)
         return draft.with_spec(draft.job.spec.but(custom_id=request.custom_id))
 
     def moved(self, batch: Batch, line: Line, passed: Passed) -> Batch:

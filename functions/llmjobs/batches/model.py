@@ -17,7 +17,7 @@ _WRITING_MARGIN = 6 * limits.HOUR
 
 
 class Stage(StrEnum):
-    """What the next step does."""
+    """What the next move does."""
 
     VALIDATING = "validating"
     FEEDING = "feeding"

@@ -1,4 +1,4 @@
-"""The first stage: check every line, a stretch to a step, before any is paid for."""
+"""The first stage: check every line, a stretch to a move, before any is paid for."""
 
 import hashlib
 from collections.abc import Iterator
@@ -12,12 +12,12 @@ from llmjobs.batches.schemas import LineFault
 from llmjobs.batches.source import draft_line, lines_from, past, read_stretch, save_stretch
 from llmjobs.batches.views import batch_view
 from llmjobs.errors import RequestError
-from llmjobs.jobs.children.store import end_parent, finish_step
+from llmjobs.jobs.children.store import end_parent, finish_move
 from llmjobs.service import Service
 from llmjobs.telemetry import tolerated
 from llmjobs.tenants.store import settings_of
 
-# A stretch depends on the file alone, so a step that is repeated writes the same one.
+# A stretch depends on the file alone, so a move that is repeated writes the same one.
 STRETCH_LINES = 1000
 _STRETCH_BYTES = 4 * limits.MB
 _FAULTS_KEPT = 100
@@ -48,7 +48,7 @@ def validate_stretch(service: Service, batch: Batch) -> None:
     save_stretch(service.bucket, batch, batch.stretches, custom_ids)
     stretches, now = batch.stretches + 1, service.clock.now()
     if has_more:
-        finish_step(
+        finish_move(
             service, batch, now, lambda row: row.but(stretches=stretches, models=models, cursor=cursor, faults=faults)
         )
         return
@@ -63,7 +63,7 @@ def validate_stretch(service: Service, batch: Batch) -> None:
         found = row.but(stretches=stretches, models=models, total=cursor.requests)
         return found.but(stage=Stage.FEEDING, cursor=Cursor(), in_progress_at=now, progress_at=now)
 
-    finish_step(service, batch, now, start_feeding)
+    finish_move(service, batch, now, start_feeding)
 
 
 def _repeated_ids(bucket: Bucket, batch: Batch, stretches: int) -> Iterator[LineFault]:

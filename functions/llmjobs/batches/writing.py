@@ -1,7 +1,7 @@
-"""The last stage: write the results into the two files, in input order and a bounded amount at each step.
+"""The last stage: write the results into the two files, in input order and a bounded amount at each move.
 
-A large file is a multipart upload that stays open between steps. S3 takes no part under 5 MB but the last, so what is
-too short for one waits in an object for the next step.
+A large file is a multipart upload that stays open between moves. S3 takes no part under 5 MB but the last, so what is
+too short for one waits in an object for the next move.
 """
 
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from llmjobs.batches.source import read_stretch
 from llmjobs.batches.views import batch_view
 from llmjobs.files.store import File, derived_file_id, publish, reserve
 from llmjobs.jobs.children.keeping import renew, renewal_for
-from llmjobs.jobs.children.store import ObjectMissing, end_parent, finish_step
+from llmjobs.jobs.children.store import ObjectMissing, end_parent, finish_move
 from llmjobs.jobs.reuse.holds import Holds
 from llmjobs.jobs.state.bodies import Bodies
 from llmjobs.jobs.state.model import Job
@@ -32,12 +32,12 @@ Entry = tuple[int, str, Job | None]
 _JSON_LINES = "application/jsonl"
 _ROWS_PER_READ = 100
 _READS_AT_ONCE = 8
-_STEP_BYTES = 16 * limits.MB
+_MOVE_BYTES = 16 * limits.MB
 
 
-def step_bytes(batch: Batch) -> int:
-    """A step ends with the answer that takes it past this. It grows, since an upload has 10,000 parts at most."""
-    return _STEP_BYTES * (1 + batch.writing.output.parts // 1000)
+def move_bytes(batch: Batch) -> int:
+    """A move ends with the answer that takes it past this. It grows, since an upload has 10,000 parts at most."""
+    return _MOVE_BYTES * (1 + batch.writing.output.parts // 1000)
 
 
 def write_results(service: Service, batch: Batch) -> None:
@@ -65,12 +65,12 @@ def write_results(service: Service, batch: Batch) -> None:
         output=_append(service, batch, "output", writing.output, output),
         error=_append(service, batch, "error", writing.error, errors),
     )
-    finish_step(service, batch, service.clock.now(), lambda row: row.but(writing=writing))
+    finish_move(service, batch, service.clock.now(), lambda row: row.but(writing=writing))
 
 
 def _next_entries(table: Table, batch: Batch, lines: list[tuple[int, str]]) -> Iterator[Entry]:
-    """They depend on the answers' sizes alone, so a step that is repeated writes the same lines."""
-    room = step_bytes(batch)
+    """They depend on the answers' sizes alone, so a move that is repeated writes the same lines."""
+    room = move_bytes(batch)
     for start in range(0, len(lines), _ROWS_PER_READ):
         some = lines[start : start + _ROWS_PER_READ]
         keys = [batch.job_key(number) for number, _ in some if number <= batch.reached]
@@ -145,7 +145,7 @@ def _publish(service: Service, batch: Batch, side: Side, written: PartialFile, l
     if written.upload is None:
         bucket.put(file.object_key, last, _JSON_LINES)
         return publish(service.table, file.but(bytes=len(last))).id
-    # An earlier try of this step may have completed the upload.
+    # An earlier try of this move may have completed the upload.
     if (size := bucket.size(file.object_key)) is None:
         if last:
             bucket.put_part(written.upload, written.parts + 1, last)

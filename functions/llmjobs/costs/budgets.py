@@ -4,10 +4,10 @@ from typing import Any, ClassVar
 
 from llmjobs import limits
 from llmjobs.aws.records import Key, Record
-from llmjobs.costs.ledger import Account
+from llmjobs.costs.ledger import Fund
+from llmjobs.mover import Kind, send_moves
 from llmjobs.service import Service
 from llmjobs.setbacks import PATIENCE
-from llmjobs.stepper import Kind, send_steps
 from llmjobs.tally import NANOS_PER_DOLLAR, to_nanos
 from llmjobs.telemetry import log
 from llmjobs.tenants.store import BudgetState, Tenant, billed_name, find_tenant, remember_tenant, retention_seconds
@@ -16,7 +16,7 @@ from llmjobs.webhooks.deliveries import Delivery, Event, plan_deliveries
 from llmjobs.webhooks.schemas import BudgetEvent
 
 MONTHLY_BUDGET = "monthly_budget"
-_ACCOUNT_PREFIX = "budget#"
+_FUND_PREFIX = "budget#"
 _EVENTS = {80: "budget.warning", 100: "budget.reached"}
 # Time for whoever wrote an alarm to send it, before another of the sweeper's threads would send it too.
 _ALARM_GRACE = 30
@@ -69,15 +69,15 @@ class BudgetAlarm(_Duty):
         return Key(f"{BudgetCheck.kind}#{self.tenant}", f"alarm#{self.state.events}")
 
 
-def budget_account(service: Service, tenant: Tenant) -> Account | None:
+def budget_fund(service: Service, tenant: Tenant) -> Fund | None:
     if (state := _present_state(service, tenant)) is None:
         return None
     name = billed_name(tenant.id, tenant.generation)
-    return Account(f"{_ACCOUNT_PREFIX}{name}#{state.month}", to_nanos(state.usd) - state.unbooked)
+    return Fund(f"{_FUND_PREFIX}{name}#{state.month}", to_nanos(state.usd) - state.unbooked)
 
 
-def is_budget_account(account_id: str) -> bool:
-    return account_id.startswith(_ACCOUNT_PREFIX)
+def is_budget_fund(fund_id: str) -> bool:
+    return fund_id.startswith(_FUND_PREFIX)
 
 
 def is_over_budget(service: Service, tenant: Tenant) -> bool:
@@ -131,7 +131,7 @@ def review_budget(service: Service, tenant: Tenant, *, alarm_now: bool = False) 
 
     before, after = service.table.change(tenant, reviewed, lambda before, after: news)
     if after is not before:
-        send_steps(service, [each for each in news if isinstance(each, Delivery)])
+        send_moves(service, [each for each in news if isinstance(each, Delivery)])
         for alarm in news:
             if alarm_now and isinstance(alarm, BudgetAlarm):
                 _sound(service, alarm)

@@ -15,12 +15,12 @@ from llmjobs.jobs.state import bodies
 from llmjobs.jobs.submit.drafts import Draft, draft_job
 from llmjobs.jobs.submit.staging import note_scratch
 from llmjobs.jsontext import load_request
+from llmjobs.mover import Scheduled, send_moves
 from llmjobs.outcome import CannotCall
 from llmjobs.protocols import MESSAGES
 from llmjobs.protocols.prompts import tokens_at_most
 from llmjobs.providers.registry import Providers
 from llmjobs.service import Service
-from llmjobs.stepper import Scheduled, send_steps
 from llmjobs.telemetry import tolerated
 from llmjobs.tenants.store import settings_of
 
@@ -106,7 +106,7 @@ def _from_a_worker(service: Service, count: TokenCount, payload: bytes, seconds:
     table, folder = service.table, bodies.folder_of(count.id)
     note_scratch(table, count.tenant, count.id, folder)
     service.bucket.put(count.request_key, payload)
-    send_steps(service, [table.commit(count)])
+    send_moves(service, [table.commit(count)])
     count = poll(service.clock, seconds, count, lambda: table.get(TokenCount, count.key) or count, _has_ended)
     # The sweeper erases whatever this misses.
     with tolerated("erase count", id=count.id):

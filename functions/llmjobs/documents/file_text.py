@@ -15,10 +15,10 @@ from llmjobs.documents.unreadable import NO_TEXT
 from llmjobs.errors import NotFound, RequestError, TooLarge
 from llmjobs.files.schemas import FileText
 from llmjobs.files.store import File, find_file
+from llmjobs.mover import Kind, Scheduled, advance, scheduled_move, send_moves
 from llmjobs.outcome import CannotCall
 from llmjobs.service import Service
 from llmjobs.setbacks import INTERNAL_ERROR
-from llmjobs.stepper import Kind, Scheduled, advance, scheduled_step, send_steps
 
 _API_SECONDS = 12
 _TURN_SECONDS = 5
@@ -97,7 +97,7 @@ def _ask_a_worker(service: Service, file: File, earlier: TextRequest | None) -> 
         return
     with suppress(Stale):  # Another request has just asked.
         row = TextRequest(file_id=file.id, tenant=file.tenant, next_at=now, expires_at=file.expires_at)
-        send_steps(service, [service.table.commit(row)])
+        send_moves(service, [service.table.commit(row)])
 
 
 def _read_as_asked(service: Service, request: TextRequest) -> None:
@@ -116,4 +116,4 @@ def _give_up(service: Service, request: TextRequest, cause: str) -> None:
     service.table.commit(request.but(done=True, fault=cause, next_at=service.clock.now()))
 
 
-KIND = Kind(TextRequest, step=scheduled_step(TextRequest, _read_as_asked), give_up=_give_up)
+KIND = Kind(TextRequest, move=scheduled_move(TextRequest, _read_as_asked), give_up=_give_up)

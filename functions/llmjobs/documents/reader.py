@@ -44,7 +44,7 @@ class _Kept(Reading, frozen=True):
 
 
 @dataclass(frozen=True)
-class Source:
+class StoredDocument:
     name: str
     # How the keys of its readings begin. They are erased with the file, or with the job that holds it inline.
     stem: str
@@ -60,14 +60,14 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Document(Source):
+class Document(StoredDocument):
     """A file as a part of a job's payload."""
 
     part: FilePart
 
 
-def stored_file(bucket: Bucket, file: File) -> Source:
-    return Source(file.filename, file.folder, file.bytes, partial(_content, bucket, file))
+def stored_file(bucket: Bucket, file: File) -> StoredDocument:
+    return StoredDocument(file.filename, file.folder, file.bytes, partial(_content, bucket, file))
 
 
 def locate(service: Service, job: Owner, number: int, part: FilePart) -> Document:
@@ -102,7 +102,7 @@ class Reader:
         # A text's size is not in the byte budget until it has been fetched once.
         self._fetching = threading.Semaphore(3)
 
-    def read(self, source: Source, mode: Mode, *, start_by: float, seconds: float | None = None) -> Reading:
+    def read(self, source: StoredDocument, mode: Mode, *, start_by: float, seconds: float | None = None) -> Reading:
         """With fewer `seconds` than usual, a parser that gives out proves nothing, so that raises NotReadYet too."""
         clock = self._service.clock
         if kept := self.kept(source, mode):
@@ -124,7 +124,7 @@ class Reader:
         finally:
             self.turn.release()
 
-    def kept(self, source: Source, mode: Mode) -> Reading | None:
+    def kept(self, source: StoredDocument, mode: Mode) -> Reading | None:
         with self._fetching:
             if (content := self._service.bucket.get(_key(source, mode))) is None:
                 return None
@@ -132,5 +132,5 @@ class Reader:
         return None if kept.code == GAVE_OUT and self._service.clock.now() > kept.at + _GAVE_OUT_SECONDS else kept
 
 
-def _key(source: Source, mode: Mode) -> str:
+def _key(source: StoredDocument, mode: Mode) -> str:
     return f"{source.stem}reading-{_FORMAT}-{mode}.json"

@@ -8,9 +8,9 @@ from llmjobs.errors import Conflict, NotFound
 from llmjobs.jobs.children.parents import Parent
 from llmjobs.jobs.children.spans import trace_parent
 from llmjobs.jobs.selection import line_prefix
+from llmjobs.mover import advance, send_moves
 from llmjobs.service import Service
 from llmjobs.shapes import whole_seconds
-from llmjobs.stepper import advance, send_steps
 from llmjobs.telemetry import log
 from llmjobs.tenants.keys import ApiKey
 from llmjobs.tenants.store import Tenant, find_tenant, remember_tenant
@@ -29,7 +29,7 @@ def delete_tenant(service: Service, caller: ApiKey, name: str) -> Erasure:
             remember_tenant(service, service.table.commit(tenant.deleted(erasure.id), erasure))
         except Stale:
             continue
-        send_steps(service, [erasure])
+        send_moves(service, [erasure])
         log("erasure.started", id=erasure.id, tenant=name)
         return erasure
     raise NotFound(f"There is no tenant {name}.", param="tenant_id")

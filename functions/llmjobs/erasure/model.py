@@ -6,7 +6,7 @@ from typing import ClassVar
 from llmjobs import limits
 from llmjobs.aws.records import Key
 from llmjobs.ids import new_id
-from llmjobs.stepper import Scheduled
+from llmjobs.mover import Scheduled
 
 # By then a request, or the reading of a document, that began before the deletion has made its writes, and the indexes
 # show them.

@@ -78,7 +78,7 @@ def is_file_id(value: object) -> bool:
 
 
 def derived_file_id(moment: float, *source: str) -> str:
-    """The same id for the same arguments, for a file that a repeated step must not make twice."""
+    """The same id for the same arguments, for a file that a repeated move must not make twice."""
     return id_floor(ID_PREFIX, moment) + digest(*source)[:16]
 
 

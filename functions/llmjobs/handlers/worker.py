@@ -37,7 +37,7 @@ def work(service: Service, event: Event, return_by: float) -> Event:
         until = min(service.clock.now() + random.uniform(*_REFILL_SECONDS), return_by - last_call)
         refill = Refill(settings.slots, until, _USUAL_LEASE, service.shared(ByteBudget).has_room)
     handlers: dict[str, Handler] = {
-        name: partial(kind.step, service, return_by) for name, kind in KINDS.items() if kind.step
+        name: partial(kind.move, service, return_by) for name, kind in KINDS.items() if kind.move
     }
     queue = service.queue(spec)
     handlers[Probe.kind] = partial(take_probe, service.table, queue, [record.message_id for record in records])

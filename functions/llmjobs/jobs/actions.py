@@ -25,9 +25,9 @@ from llmjobs.jobs.submit.targets import check_models
 from llmjobs.jobs.submit.tenant_limits import admit
 from llmjobs.jobs.worker.reusing import is_answered
 from llmjobs.jsontext import load_request
+from llmjobs.mover import send_moves
 from llmjobs.providers.registry import Providers
 from llmjobs.service import Service
-from llmjobs.stepper import send_steps
 from llmjobs.telemetry import log, tolerated
 from llmjobs.tenants.store import settings_of
 from llmjobs.traces.context import callers_trace
@@ -71,7 +71,7 @@ def submit(
             service, tenant, draft.job, lambda place: _write_job(service, draft, place, receipt, also(draft.job))
         )
         # From here the answer is 202 whatever happens, because a client would repeat the request after a 5xx.
-        send_steps(service, [job])
+        send_moves(service, [job])
         return job
 
     def find(job_id: str) -> Job | None:

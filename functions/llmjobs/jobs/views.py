@@ -35,7 +35,7 @@ def summary(job: Job, delivery: Delivery | None = None, *, for_admin: bool = Fal
     """The job without its answer."""
     answered = job.attempt(job.answer)
     waiting = (
-        Waiting(reason=job.waiting_for, until=math.ceil(job.step_at or job.pull_back_at or job.expires_at))
+        Waiting(reason=job.waiting_for, until=math.ceil(job.move_at or job.pull_back_at or job.expires_at))
         if job.waiting_for
         else None
     )

@@ -7,7 +7,7 @@ from itertools import product
 from typing import ClassVar
 
 from llmjobs.aws.records import Key, Stored
-from llmjobs.jobs.state.model import Ending, Job
+from llmjobs.jobs.state.model import Job, RoundEnding
 from llmjobs.overview.periods import STEPS, Period, start_of
 from llmjobs.tally import Tally
 
@@ -27,7 +27,7 @@ class Figures(Stored):
     tally: Tally = Tally()
 
     @classmethod
-    def of(cls, ending: Ending) -> "Figures":
+    def of(cls, ending: RoundEnding) -> "Figures":
         wait_bin = round(math.log(max(1, ending.waited / _SHORTEST_WAIT), _BIN_RATIO))
         return cls(endings={ending.status: 1}, failures={ending.code: 1} if ending.code else {}, waits={wait_bin: 1})
 

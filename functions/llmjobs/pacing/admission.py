@@ -14,10 +14,10 @@ from llmjobs.pacing.calls import Booking, Pace, Permit, PlannedCall, Wait, patie
 from llmjobs.pacing.counters import Counters
 from llmjobs.pacing.gates import Gate, Gates
 from llmjobs.pacing.lines import Lines
-from llmjobs.pacing.schedule import Schedule, is_large
 from llmjobs.pacing.seats import Seats
 from llmjobs.pacing.slow_start import SlowStart
 from llmjobs.pacing.tenant_rates import TENANT_RATE_LIMIT, TenantRate
+from llmjobs.pacing.timetable import Timetable, is_large
 from llmjobs.pacing.tokens import AnswerSizes, counts_max_tokens
 from llmjobs.providers.account import ProviderAccount
 from llmjobs.providers.registry import Providers
@@ -39,7 +39,7 @@ class Admission:
         counters = Counters(service.table)
         lines = Lines(counters)
         self._seats = Seats(counters, lines)
-        self._schedule = Schedule(counters, lines)
+        self._timetable = Timetable(counters, lines)
         self._answers = AnswerSizes()
         self._just_refused: dict[Permit, tuple[str, str | None, Target]] = {}
         self._slow_starts = dict[str, SlowStart]()
@@ -89,7 +89,7 @@ class Admission:
     def overtaken(self, call: PlannedCall, permit: Permit) -> Wait | None:
         """Returns when the call may be sent; or a wait, if a gate has closed or its pace has proved too fast."""
         # Keeping time may sleep, and it is wasted on a call that is not to go.
-        may_go = not self._is_too_fast(call, permit) and self._schedule.keep_time(call, permit)
+        may_go = not self._is_too_fast(call, permit) and self._timetable.keep_time(call, permit)
         if wait := self.closed(call, permit.target):
             return wait
         return None if may_go and not self._is_too_fast(call, permit) else Wait(RATE_LIMITED, self._clock.now())
@@ -125,13 +125,13 @@ class Admission:
             self._answers.add(call, permit.target, tally.output)
             gate = self._gates.after_call(permit.account, permit.target.model, call.tier)
             least = permit.tokens if self._counts_max_tokens(call, permit, gate) else 1
-            self._schedule.settle(permit, max(least, tally.input + tally.output))
+            self._timetable.settle(permit, max(least, tally.input + tally.output))
         elif outcome.code == RATE_LIMITED and any(is_large(permit, limit) for limit in permit.prices):
-            self._schedule.settle(permit, 1)
+            self._timetable.settle(permit, 1)
         # A tenant's limit counts what was used, whatever the provider counts. What is unknown stays as it was booked.
         if (rate := call.tenant_rate) and (tally.metered or not tally.calls):
             for turn in (each for each in permit.turns if each.limit == rate.name):
-                self._schedule.resize(turn, rate.seconds(tally.input + tally.output))
+                self._timetable.resize(turn, rate.seconds(tally.input + tally.output))
 
     def is_outdated(self, booking: Booking, tenant: str, targets: Sequence[Target]) -> bool:
         """Whether the limits that it was made under have been changed since."""
@@ -145,7 +145,7 @@ class Admission:
     def give_up(self, booking: Booking) -> None:
         """Free the places of a job that has ended while it waited."""
         with tolerated("give back booking"):
-            self._schedule.cancel(booking.turns)
+            self._timetable.cancel(booking.turns)
 
     def _slow_start(self, permit: Permit) -> SlowStart:
         return self._slow_starts.get(permit.account.id) or self._slow_starts.setdefault(permit.account.id, SlowStart())
@@ -191,7 +191,7 @@ class Admission:
             permit.prices[rate.name], spacing = lambda tokens: seconds, max(spacing, seconds)
             names.append(rate.name)
         crowded = bool(gate.others_refused_since(call.tenant, now - 5 * limits.MINUTE))
-        wait = self._schedule.book(call, permit, queue=queue, certain=certain, crowded=crowded)
+        wait = self._timetable.book(call, permit, queue=queue, certain=certain, crowded=crowded)
         if wait is None or not spacing:
             return wait
         # A line is an hour long at most, so all its jobs together look about once a second.

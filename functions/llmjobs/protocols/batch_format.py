@@ -36,7 +36,7 @@ class Submission:
     create_sent_at: float | None = None
 
 
-class Call(NamedTuple):
+class HttpCall(NamedTuple):
     method: str
     # After the provider's base URL.
     path: str
@@ -112,7 +112,7 @@ class BatchFormat(ABC):
     @abstractmethod
     def line(self, submission: Submission, line_id: str, body: bytes) -> bytes: ...
 
-    def create(self, submission: Submission, file_id: str) -> Call | None:
+    def create(self, submission: Submission, file_id: str) -> HttpCall | None:
         """None if sending the lines is itself the create."""
         return None
 
@@ -143,7 +143,7 @@ class BatchFormat(ABC):
     def owns(self, submission: Submission, custom_id: str) -> bool:
         return True
 
-    def deletions(self, state: BatchState) -> dict[str, Call]:
+    def deletions(self, state: BatchState) -> dict[str, HttpCall]:
         """The calls that clean up after a batch, by the id of what each deletes."""
         return {file_id: delete_file(file_id) for file_id in state.files}
 
@@ -192,8 +192,8 @@ def file_path(file_id: str) -> str:
     return f"/files/{quote(file_id, safe='')}"
 
 
-def delete_file(file_id: str) -> Call:
-    return Call("DELETE", file_path(file_id))
+def delete_file(file_id: str) -> HttpCall:
+    return HttpCall("DELETE", file_path(file_id))
 
 
 def file_name(submission: Submission) -> str:

@@ -10,7 +10,7 @@ from llmjobs.aws.indexes import parked_keys
 from llmjobs.aws.records import Key
 from llmjobs.aws.table import Stale, Table
 from llmjobs.config import RateLimits
-from llmjobs.costs.budgets import is_budget_account, reason_to_hold
+from llmjobs.costs.budgets import is_budget_fund, reason_to_hold
 from llmjobs.jobs.state import transitions
 from llmjobs.jobs.state.model import Job
 from llmjobs.jobs.state.store import JOBS_PER_TRANSACTION, apply_to_all, commit_together
@@ -23,7 +23,7 @@ from llmjobs.protocols.batch_format import LINE_OVERHEAD_BYTES, MOST_INPUTS
 from llmjobs.provider_batches.allotting import Allotment, allot, cap_balance
 from llmjobs.provider_batches.deadlines import deadlines_for, seconds_per_call
 from llmjobs.provider_batches.model import Member, MemberPage, ProviderBatch, Stage
-from llmjobs.provider_batches.store import STEP_MEMBERS, account_of, members_of, save
+from llmjobs.provider_batches.store import MOVE_MEMBERS, account_of, members_of, save
 from llmjobs.providers.registry import Providers
 from llmjobs.service import Service
 from llmjobs.tenants.store import Tenant, settings_of
@@ -79,10 +79,10 @@ def collect(service: Service, batch: ProviderBatch) -> None:
 
 
 def _next_jobs(table: Table, batch: ProviderBatch, cause: str) -> tuple[list[Job], int]:
-    """A step's jobs, and how many the pool has with them. For a while the index also shows those that have left."""
+    """A move's jobs, and how many the pool has with them. For a while the index also shows those that have left."""
     members = {member.job_id for member in members_of(table, batch)} if batch.lines else set()
     keys = [key for key in parked_keys(table, cause, batch.room + batch.lines) if key.partition not in members]
-    jobs, most = list[Job](), min(batch.room, STEP_MEMBERS)
+    jobs, most = list[Job](), min(batch.room, MOVE_MEMBERS)
     while keys and len(jobs) < most:
         some, keys = keys[: most - len(jobs)], keys[most - len(jobs) :]
         jobs += [job for job in table.get_many(Job, some) if job.parked_under == cause]
@@ -98,7 +98,7 @@ def _hold_back(service: Service, batch: ProviderBatch, group: list[Job], allotte
     if allotted.is_spent:
         _send_back(service, cause, others)  # The workers park or end them.
         return False
-    if is_budget_account(allotted.short.id):
+    if is_budget_fund(allotted.short.id):
         return True
     own = open_pool(service, others[0], batch.target, apart=True)
     if batch.lines:
@@ -137,13 +137,13 @@ def waits_for_money(service: Service, pool: Pool, first: Key) -> bool:
         if held > max(0, room):
             return True
     _, short, is_spent = allot(service, tenant, [job], pool.target)
-    return bool(short and not is_spent and (pool.cap or is_budget_account(short.id)))
+    return bool(short and not is_spent and (pool.cap or is_budget_fund(short.id)))
 
 
 def send_back_the_hurried(service: Service, pool: Pool) -> int:
     """While a pool waits for room, its jobs' deadlines draw nearer."""
     by = service.clock.now() + BATCH_SECONDS
-    jobs = service.table.get_many(Job, parked_keys(service.table, pool.cause.id, STEP_MEMBERS, by=by))
+    jobs = service.table.get_many(Job, parked_keys(service.table, pool.cause.id, MOVE_MEMBERS, by=by))
     return _send_back(service, pool.cause.id, [job for job in jobs if job.expires_at < by])
 
 

@@ -1,4 +1,4 @@
-"""Ending a pool or a provider batch whose steps keep failing. Its jobs go on without it, in time for their deadline."""
+"""Ending a pool or a provider batch whose moves keep failing. Its jobs go on without it, in time for their deadline."""
 
 from llmjobs.jobs.state.rounds import Attempt
 from llmjobs.jobs.state.ways import way_refused

@@ -27,9 +27,9 @@ from llmjobs.providers.replies import Reply
 from llmjobs.service import Service
 from llmjobs.setbacks import is_failure
 
-# Well within the time after which the sweeper would take the step for lost.
-_STEP_SECONDS = 30
-_LONGEST_STEP = 2 * limits.MINUTE
+# Well within the time after which the sweeper would take the move for lost.
+_MOVE_SECONDS = 30
+_LONGEST_MOVE = 2 * limits.MINUTE
 _PAGE_LINES = 100
 _PAGE_BYTES = 4 * limits.MB
 _THREADS = 8
@@ -44,7 +44,7 @@ def import_results(service: Service, batch: ProviderBatch) -> None:
         with closing(account.batches.results(batch.remote, Cursor(*batch.cursor))) as results:
             for page in _pages(results):
                 # Where ranges are ignored, reaching the cursor is slow. The time for work starts here, to match.
-                stop_at = stop_at or clock.now() + min(max(_STEP_SECONDS, clock.now() - started_at), _LONGEST_STEP)
+                stop_at = stop_at or clock.now() + min(max(_MOVE_SECONDS, clock.now() - started_at), _LONGEST_MOVE)
                 replies = [
                     (members[each.line_id], each.reply) for each in page if each.reply and each.line_id in members
                 ]
@@ -120,7 +120,7 @@ def _conclude_all(
 ) -> tuple[bool, list[tuple[Member, Outcome]]]:
     """Returns whether all had their turn, and the lines that were refused only as lines of a batch.
 
-    Slow schemas can make time run out. The next step passes over what this one has concluded.
+    Slow schemas can make time run out. The next move passes over what this one has concluded.
     What a line raises by a fault of ours is added to `failures`.
     """
     denied: list[tuple[Member, Outcome]] = []

@@ -9,11 +9,11 @@ from llmjobs.aws.records import Key, Listing, Record, Stored
 from llmjobs.config import Target
 from llmjobs.jobs.waiting.pools import pool_key
 from llmjobs.jobs.worker.background import OPEN as OPEN
+from llmjobs.mover import Scheduled
 from llmjobs.outcome import Outcome
 from llmjobs.protocols.batch_format import BatchState, Submission
 from llmjobs.providers.account import SentTo
 from llmjobs.providers.doubts import Doubt
-from llmjobs.stepper import Scheduled
 
 ENDED = "ended"
 # It has ended, and something of it stays at the provider.
@@ -28,7 +28,7 @@ _ABANDON_SECONDS = 2 * limits.DAY
 
 
 class Stage(StrEnum):
-    """What the next step does."""
+    """What the next move does."""
 
     COLLECTING = "collecting"
     SUBMITTING = "submitting"
@@ -60,7 +60,7 @@ class ProviderError(Stored):
 
 
 class ProviderBatch(Scheduled):
-    """For one tenant, provider, model and endpoint. Its members have no messages: its steps move them on."""
+    """For one tenant, provider, model and endpoint. Its members have no messages: it moves them on itself."""
 
     kind: ClassVar[str] = "provider_batch"
     format: ClassVar[int] = 3
@@ -119,7 +119,7 @@ class ProviderBatch(Scheduled):
     closed: int = 0
     # Some results could not be had, so any member that has none may have been billed.
     is_lost: bool = False
-    # Why its steps were given up, if they were.
+    # Why its moves were given up, if they were.
     fault: str | None = None
     # What could not be deleted at the provider.
     left: list[str] = []
@@ -155,7 +155,7 @@ class ProviderBatch(Scheduled):
         return min(super().gives_up_at(failing_since), self.pull_back_at if has_members else math.inf)
 
     def may_have_died(self, receives: int) -> bool:
-        """A submit writes its next step before it sends anything, so its death leaves no message late."""
+        """A submit writes its next move before it sends anything, so its death leaves no message late."""
         return super().may_have_died(receives) or (self.stage is Stage.SUBMITTING and self.tries > 0)
 
     @property

@@ -68,7 +68,7 @@ def ask_again(service: Service, batch: ProviderBatch, about: During, *, if_so: P
 
 
 def wait_for_provider(service: Service, batch: ProviderBatch, gap: float | None = None) -> None:
-    """Have the same step taken again later.
+    """Have the same move made again later.
 
     A line that is sent again before its batch has ended may be billed twice, so members wait for that end unless they
     would miss their deadline. Even then the batch is followed, for the answers that it has and for their cost.

@@ -27,7 +27,7 @@ class ProviderBatchView(Output):
     imported: int = Field(description="The lines for which the provider had a result.")
     answered_at_provider: int = Field(0, description="By the provider's own count. Some give it only at the end.")
     progress_at: int | None = Field(None, description="When that count was last seen to grow.")
-    fault: str | None = Field(default=None, description="Why the service gave up its steps, if it did.")
+    fault: str | None = Field(default=None, description="Why the service gave it up, if it did.")
     refusal: str | None = Field(
         description="quota, too_large, too_small, unsupported or invalid_lines, if it was refused as a whole."
     )

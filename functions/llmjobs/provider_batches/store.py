@@ -10,18 +10,18 @@ from llmjobs.jobs.state.model import Job, job_key
 from llmjobs.jobs.state.rounds import Attempt
 from llmjobs.jobs.state.store import apply_to_all, settling
 from llmjobs.jobs.state.ways import PULLED_BACK
+from llmjobs.mover import advance
 from llmjobs.outcome import Outcome
 from llmjobs.provider_batches.model import Member, MemberPage, ProviderBatch, Stage, page_name
 from llmjobs.providers.account import ProviderAccount
 from llmjobs.providers.registry import Providers
 from llmjobs.service import Service
-from llmjobs.stepper import advance
 from llmjobs.telemetry import log
 from llmjobs.tenants.keys import ApiKey
 from llmjobs.tenants.store import settings_of
 
-# The most members that one step deals with.
-STEP_MEMBERS = 1000
+# The most members that one move deals with.
+MOVE_MEMBERS = 1000
 
 
 def account_of(service: Service, batch: ProviderBatch) -> ProviderAccount:
@@ -42,7 +42,7 @@ def find_provider_batch(service: Service, caller: ApiKey, batch_id: str) -> Prov
 
 
 def save(service: Service, batch: ProviderBatch, at: float) -> ProviderBatch:
-    """Write `batch`, with its next step due at `at`. Raises Stale if a duplicate of this step has moved it on."""
+    """Write `batch`, with its next move due at `at`. Raises Stale if a duplicate of this move came first."""
 
     def transition(row: ProviderBatch) -> ProviderBatch:
         return batch.but(revision=row.revision, due_at=row.due_at).then(at) if row.seq == batch.seq else row
@@ -88,7 +88,7 @@ def release(
     service: Service, batch: ProviderBatch, first: int, outcome_of: Callable[[Member, Attempt], Outcome]
 ) -> int:
     """Settle some of the members that have no result, from position `first` on. Returns the position after them."""
-    members = {each.job_id: each for each in islice(members_of(service.table, batch, first), STEP_MEMBERS)}
+    members = {each.job_id: each for each in islice(members_of(service.table, batch, first), MOVE_MEMBERS)}
 
     def transition(job: Job) -> Job:
         member = members[job.id]
@@ -98,7 +98,7 @@ def release(
         return settling(service, member.attempt, outcome_of(member, attempt))(job)
 
     apply_to_all(service, list(jobs_of(service.table, list(members.values())).values()), transition)
-    return min(batch.lines, first + STEP_MEMBERS)
+    return min(batch.lines, first + MOVE_MEMBERS)
 
 
 def pulled_back(member: Member, attempt: Attempt) -> Outcome:

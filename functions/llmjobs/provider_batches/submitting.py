@@ -1,6 +1,6 @@
 """The second stage: send the members' requests to the provider, exactly once.
 
-Providers take no idempotency key. So the intent is written before each request, and a step that finds an intent
+Providers take no idempotency key. So the intent is written before each request, and a move that finds an intent
 with no result looks for what it made before it tries again.
 """
 
@@ -30,7 +30,7 @@ from llmjobs.providers.batches import BatchApi
 from llmjobs.service import Service
 from llmjobs.tenants.store import settings_of
 
-# Longer than an upload may take. If this process dies, the next step comes then.
+# Longer than an upload may take. If this process dies, the next move comes then.
 _LEASE_SECONDS = 6 * limits.MINUTE
 _ROWS_PER_READ = 100
 # A batch lies on the function's disk while it is sent.

@@ -1,7 +1,7 @@
 """Following a background response. It is created as any live call is, with the body from `in_background`."""
 
 from llmjobs import jsontext
-from llmjobs.protocols.batch_format import Call
+from llmjobs.protocols.batch_format import HttpCall
 from llmjobs.protocols.openai.background import ENDED, RUNNING, pending_id, response_path, status_in
 from llmjobs.protocols.refusals import RemoteError, unknown_status
 from llmjobs.providers.connection import TOO_LARGE, Connection, parsed, unreadable
@@ -24,18 +24,18 @@ class BackgroundApi:
 
     def get(self, response_id: str) -> Reply | None:
         """How it ended, as a live call would have got it, or None while it runs."""
-        return self._ending(Call("GET", response_path(response_id)))
+        return self._ending(HttpCall("GET", response_path(response_id)))
 
     def cancel(self, response_id: str) -> Reply | None:
         """The same as `get` gives afterwards. That is the answer, if the cancel came too late."""
         try:
-            return self._ending(Call("POST", f"{response_path(response_id)}/cancel"))
+            return self._ending(HttpCall("POST", f"{response_path(response_id)}/cancel"))
         except RemoteError as error:
             if error.outcome.status_code not in (400, 409):
                 raise
         return self.get(response_id)
 
-    def _ending(self, call: Call) -> Reply | None:
+    def _ending(self, call: HttpCall) -> Reply | None:
         try:
             content = self._connection.read(call)
         except RemoteError as error:

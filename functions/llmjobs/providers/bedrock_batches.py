@@ -14,7 +14,7 @@ from llmjobs.clock import Clock
 from llmjobs.config import Provider
 from llmjobs.jsontext import dig, objects
 from llmjobs.outcome import Outcome, Verdict
-from llmjobs.protocols.batch_format import BatchState, Call, Submission
+from llmjobs.protocols.batch_format import BatchState, HttpCall, Submission
 from llmjobs.protocols.converse import batches as shapes
 from llmjobs.protocols.refusals import RemoteError, Trouble
 from llmjobs.providers.batches import BatchApi, Cursor, Keep, Lines, Result, lines_in, reply_of
@@ -63,7 +63,7 @@ class BedrockBatches(BatchApi):
             query = query | {"nextToken": str(page["nextToken"])}
 
     def poll(self, batch_id: str) -> BatchState:
-        job = self._control.json(Call("GET", shapes.job_path(batch_id)))
+        job = self._control.json(HttpCall("GET", shapes.job_path(batch_id)))
         if not (_id_of(job) and (state := shapes.state(job)).results[0].startswith(self._address(BEDROCK_FOLDER))):
             raise unreadable()
         return state
@@ -83,12 +83,12 @@ class BedrockBatches(BatchApi):
 
     def cancel(self, batch_id: str) -> None:
         try:
-            self._control.read(Call("POST", f"{shapes.job_path(batch_id)}/stop"))
+            self._control.read(HttpCall("POST", f"{shapes.job_path(batch_id)}/stop"))
         except RemoteError as error:
             # One that has ended is refused in the same way as one that cannot be stopped yet.
             if error.outcome.status_code not in (400, 409):
                 raise
-            if dig(job := self._control.json(Call("GET", shapes.job_path(batch_id))), "status") == "Stopping":
+            if dig(job := self._control.json(HttpCall("GET", shapes.job_path(batch_id))), "status") == "Stopping":
                 return
             if not shapes.state(job).ended:
                 raise
@@ -124,7 +124,7 @@ class BedrockBatches(BatchApi):
             raise _refused(Trouble.TOO_SMALL, f"Bedrock takes batches of {least:,} lines or more.")
 
     def _page(self, query: dict[str, str]) -> dict[str, Any]:
-        if not isinstance(page := self._control.json(Call("GET", shapes.LIST_PATH, query)), dict):
+        if not isinstance(page := self._control.json(HttpCall("GET", shapes.LIST_PATH, query)), dict):
             raise unreadable()
         return page
 

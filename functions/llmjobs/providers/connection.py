@@ -10,7 +10,7 @@ import httpx2
 from llmjobs import event_loop, jsontext, limits
 from llmjobs.clock import Clock
 from llmjobs.outcome import KEY_REFUSED, CannotCall, Outcome, Verdict
-from llmjobs.protocols.batch_format import Call, Envelope
+from llmjobs.protocols.batch_format import Envelope, HttpCall
 from llmjobs.protocols.failures import parsed_or_text
 from llmjobs.protocols.interface import Protocol
 from llmjobs.protocols.refusals import RemoteError, Trouble, trouble_in_following
@@ -36,11 +36,11 @@ class Connection:
     def __init__(self, client: Client, protocol: Protocol, key: KeySource, clock: Clock) -> None:
         self._client, self._protocol, self._key_source, self._clock = client, protocol, key, clock
 
-    def read(self, call: Call, classify: Classify = trouble_in_following) -> bytes:
+    def read(self, call: HttpCall, classify: Classify = trouble_in_following) -> bytes:
         content = None if call.body is None else jsontext.dump(call.body)
         return _whole(self._open(call, classify, lambda: {"content": content}, _JSON if call.method == "POST" else {}))
 
-    def json(self, call: Call, classify: Classify = trouble_in_following) -> Any:
+    def json(self, call: HttpCall, classify: Classify = trouble_in_following) -> Any:
         return parsed(self.read(call, classify))
 
     def send_file(self, envelope: Envelope, file: IO[bytes], classify: Classify) -> Any:
@@ -54,9 +54,9 @@ class Connection:
             return {"data": envelope.form, "files": [("file", (envelope.file_name, file, "application/jsonl"))]}
 
         headers = {} if envelope.file_name else _JSON | {"content-length": str(size)}
-        return parsed(_whole(self._open(Call("POST", envelope.path), classify, content, headers, UPLOAD_SECONDS)))
+        return parsed(_whole(self._open(HttpCall("POST", envelope.path), classify, content, headers, UPLOAD_SECONDS)))
 
-    def link_from(self, call: Call, headers: dict[str, str], name: str, classify: Classify) -> str:
+    def link_from(self, call: HttpCall, headers: dict[str, str], name: str, classify: Classify) -> str:
         """The address that the reply has in the header of this name."""
         response = self._open(call, classify, lambda: {"content": jsontext.dump(call.body)}, _JSON | headers)
         _whole(response)
@@ -70,7 +70,7 @@ class Connection:
         file.seek(0)
         response = _wait(self._client.send_anonymously("POST", link, headers, content=_pieces(file)), UPLOAD_SECONDS)
         if response.status_code >= 300:
-            outcome = self._judge(response, Call("POST", ""), None)
+            outcome = self._judge(response, HttpCall("POST", ""), None)
             raise RemoteError(classify(outcome), outcome)
         return parsed(_whole(response))
 
@@ -78,7 +78,9 @@ class Connection:
         """The bytes from `start` on, whether or not the provider honours a range, and wherever it redirects to."""
         # From the byte before, since a range that starts at the very end is refused.
         headers = {"range": f"bytes={start - 1}-", "accept-encoding": "identity"} if start else {}
-        response = self._open(Call("GET", path), trouble_in_following, dict, headers | {"accept": "*/*"}, follow=True)
+        response = self._open(
+            HttpCall("GET", path), trouble_in_following, dict, headers | {"accept": "*/*"}, follow=True
+        )
         skip = min(start, 1) if response.status_code == 206 else start
         with closing(_chunks(response)) as chunks:
             for chunk in chunks:
@@ -88,7 +90,7 @@ class Connection:
 
     def _open(
         self,
-        call: Call,
+        call: HttpCall,
         classify: Classify,
         content: Callable[[], dict[str, Any]],
         headers: dict[str, str],
@@ -126,7 +128,7 @@ class Connection:
         except CannotCall as error:
             raise RemoteError(classify(error.outcome), error.outcome) from None
 
-    def _judge(self, response: httpx2.Response, call: Call, key: str | None) -> Outcome:
+    def _judge(self, response: httpx2.Response, call: HttpCall, key: str | None) -> Outcome:
         reply = Reply()
         with suppress(RemoteError):  # Without all of the body, the status still says most of it.
             _wait(read_error(response.aiter_bytes(), reply, key), REQUEST_SECONDS)

@@ -2,7 +2,7 @@
 
 from typing import IO, Any
 
-from llmjobs.protocols.batch_format import BatchState, Call, Submission, file_name
+from llmjobs.protocols.batch_format import BatchState, HttpCall, Submission, file_name
 from llmjobs.protocols.gemini.batches import upload_id
 from llmjobs.protocols.refusals import RemoteError, Trouble, trouble_in_submitting
 from llmjobs.providers.http_batches import HttpBatches
@@ -27,7 +27,7 @@ class GeminiBatches(HttpBatches):
             "x-goog-upload-header-content-length": str(file.tell()),
             "x-goog-upload-header-content-type": "application/jsonl",
         }
-        call = Call("POST", self._format.envelope(submission).path, body=about)
+        call = HttpCall("POST", self._format.envelope(submission).path, body=about)
         link = self._connection.link_from(call, start, "x-goog-upload-url", trouble_in_submitting)
         finish = {"x-goog-upload-offset": "0", "x-goog-upload-command": "upload, finalize"}
         return self._connection.send_file_to(link, file, finish, trouble_in_submitting)

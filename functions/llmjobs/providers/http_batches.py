@@ -12,7 +12,15 @@ from llmjobs.clock import Clock
 from llmjobs.config import Provider
 from llmjobs.jsontext import Json
 from llmjobs.protocols import protocol_of
-from llmjobs.protocols.batch_format import CLOCK_SKEW, BatchState, Call, Submission, delete_file, file_name, file_path
+from llmjobs.protocols.batch_format import (
+    CLOCK_SKEW,
+    BatchState,
+    HttpCall,
+    Submission,
+    delete_file,
+    file_name,
+    file_path,
+)
 from llmjobs.protocols.refusals import RemoteError, Trouble, trouble_in_submitting
 from llmjobs.protocols.registry import batch_format
 from llmjobs.providers.batches import BatchApi, Cursor, Keep, Lines, Result, lines_in, reply_of
@@ -67,7 +75,7 @@ class HttpBatches(BatchApi):
         return None
 
     def poll(self, batch_id: str) -> BatchState:
-        return self._state(self._connection.json(Call("GET", self._format.batch_path(batch_id))))
+        return self._state(self._connection.json(HttpCall("GET", self._format.batch_path(batch_id))))
 
     def results(self, state: BatchState, cursor: Cursor | None = None) -> Generator[Result, None, None]:
         first, start = cursor or Cursor()
@@ -81,7 +89,7 @@ class HttpBatches(BatchApi):
 
     def cancel(self, batch_id: str) -> None:
         try:
-            self._connection.read(Call("POST", self._format.cancel_path(batch_id)))
+            self._connection.read(HttpCall("POST", self._format.cancel_path(batch_id)))
         except RemoteError as error:
             # These say that it has ended, or is being cancelled already.
             if error.outcome.status_code not in (400, 409):
@@ -145,7 +153,7 @@ class HttpBatches(BatchApi):
 
     def _is_being_processed(self, file_id: str) -> bool:
         with suppress(RemoteError):
-            return self._format.is_being_processed(self._connection.json(Call("GET", file_path(file_id))))
+            return self._format.is_being_processed(self._connection.json(HttpCall("GET", file_path(file_id))))
         return False
 
     def _uploads_of(self, submission: Submission) -> list[str]:
@@ -162,7 +170,7 @@ class HttpBatches(BatchApi):
         return self._format.state(batch)
 
     def _page(self, path: str, query: dict[str, str]) -> Any:
-        body = self._connection.json(Call("GET", path, query))
+        body = self._connection.json(HttpCall("GET", path, query))
         if not self._format.is_page(body):
             raise unreadable()
         return body

@@ -14,6 +14,7 @@ from llmjobs.jobs.children.store import change_parent, load_parent, log_state
 from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.submit.staging import note_staging
 from llmjobs.jobs.submit.tenant_limits import check_budget
+from llmjobs.mover import send_moves
 from llmjobs.providers.registry import Providers
 from llmjobs.runs import sources
 from llmjobs.runs.model import MANIFEST, Destination, Run, Stage, run_key
@@ -23,7 +24,6 @@ from llmjobs.runs.records import Records
 from llmjobs.runs.schemas import InputFormat, RunRequest
 from llmjobs.runs.writing import output_bucket
 from llmjobs.service import Service
-from llmjobs.stepper import send_steps
 from llmjobs.tally import to_nanos
 from llmjobs.tenants.store import retention_seconds, settings_of
 from llmjobs.traces.context import callers_trace
@@ -159,7 +159,7 @@ def _create(
     found_by = pointers(run, run.reference, run.jobs_kept_until)
     run = service.table.commit(run, *filled(receipt, run.id, run.jobs_kept_until), overwrite=found_by)
     log_state(run)
-    send_steps(service, [run])
+    send_moves(service, [run])
     return run
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from llmjobs.errors import RequestError
-from llmjobs.jobs.children.feeding import Feeder, Passed, Refusal
+from llmjobs.jobs.children.feeding import Feeder, Passed, RefusedItem
 from llmjobs.jobs.children.parents import number_of
 from llmjobs.jobs.children.tracking import Children
 from llmjobs.jobs.reuse.keys import split_key
@@ -20,7 +20,7 @@ from llmjobs.shapes import validate
 from llmjobs.tally import Tally
 from llmjobs.tenants.store import settings_of
 
-# Of a thousand jobs each. The row has a bit for each job that is away, and a step reads some of each stretch.
+# Of a thousand jobs each. The row has a bit for each job that is away, and a move reads some of each stretch.
 _STRETCHES_AWAY = 100
 
 
@@ -79,12 +79,12 @@ class _Calls:
     def was_reached(self, call: _Call) -> bool:
         return call.number < self._run.reached
 
-    def draft(self, call: _Call, job_id: str) -> Draft | Refusal:
+    def draft(self, call: _Call, job_id: str) -> Draft | RefusedItem:
         request = self._recipe.request_for(self._recipe.record_of(call.row))
         try:
             draft = draft_call(self._service, self._run, request, job_id)
         except RequestError as error:
-            return Refusal(error, request["endpoint"], request["payload"]["model"], str(call.place))
+            return RefusedItem(error, request["endpoint"], request["payload"]["model"], str(call.place))
         job = draft.job.but(question=split_key(call.row.key)[1] if call.row.key else None)
         return Draft(job, draft.payload).with_spec(job.spec.but(custom_id=str(call.place)))
 

@@ -4,10 +4,10 @@ from llmjobs.aws.records import Record
 from llmjobs.jobs.children.keeping import renewal_for
 from llmjobs.jobs.children.store import end_parent
 from llmjobs.jobs.schemas import Status
+from llmjobs.mover import send_moves
 from llmjobs.runs.model import CANCELLED, Run, Stage
 from llmjobs.runs.views import run_view
 from llmjobs.service import Service
-from llmjobs.stepper import send_steps
 from llmjobs.tags.usage import Tagged, rows_with_tags
 from llmjobs.tally import Tally
 from llmjobs.tenants.store import settings_of
@@ -30,7 +30,7 @@ def stop_feeding(service: Service, run: Run) -> None:
     if run.round > 1 and (until := renewal_for(run, now)):
         run = run.but(renewal=Renewal(until=until))
     if run.output or run.renewal:
-        send_steps(service, [service.table.commit(run.but(stage=Stage.WRITING).then(now), *totals)])
+        send_moves(service, [service.table.commit(run.but(stage=Stage.WRITING).then(now), *totals)])
     else:
         end_run(service, service.table.commit(run, *totals) if totals else run, stop)
 

@@ -11,16 +11,16 @@ from llmjobs.idempotency import prolonged
 from llmjobs.jobs.children.keeping import renew
 from llmjobs.jobs.reuse.holds import Holds
 from llmjobs.jobs.state.model import Job
+from llmjobs.mover import send_moves
 from llmjobs.runs.model import Run
 from llmjobs.runs.pieces import read_index, rows_at, within_reach
 from llmjobs.runs.workflows import read_workflows
 from llmjobs.service import Service
-from llmjobs.stepper import send_steps
 from llmjobs.workflows.keeping import renew_jobs
 from llmjobs.workflows.model import Renewal, Workflow
 
-_STEP_ROWS = 500
-_STEP_SECONDS = 20
+_MOVE_ROWS = 500
+_MOVE_SECONDS = 20
 
 
 def renew_rows(service: Service, run: Run) -> None:
@@ -28,11 +28,11 @@ def renew_rows(service: Service, run: Run) -> None:
     assert run.renewal
     table, holds, index, until = service.table, service.shared(Holds), read_index(service, run), run.renewal.until
     firsts = (place for place in range(run.renewal.number, run.reading.rows) if index.links[place] > 0)
-    places = list(within_reach(index, islice(firsts, _STEP_ROWS)))
+    places = list(within_reach(index, islice(firsts, _MOVE_ROWS)))
     if not places:
         receipts, found_by = prolonged(table, run.key_hash, run.id, until), pointers(run, run.reference, until)
         run = run.but(renewal=None, renewed_until=until).then(service.clock.now())
-        send_steps(service, [table.commit(run, *receipts, overwrite=found_by)])
+        send_moves(service, [table.commit(run, *receipts, overwrite=found_by)])
         return
     numbers, following = [number for number in map(index.child_of, places) if number is not None], places[-1] + 1
     if run.has_documents:
@@ -45,12 +45,12 @@ def renew_rows(service: Service, run: Run) -> None:
         reused = rows_at(service.bucket, run, index, (place for place in places if index.child_of(place) is None))
         holds.prolong(run, (row.key for _, row in reused if row.key), until=until)
     run = run.but(renewal=Renewal(until=until, number=following))
-    send_steps(service, [table.commit(run.then(service.clock.now()))])
+    send_moves(service, [table.commit(run.then(service.clock.now()))])
 
 
 def _renew_workflows(table: Table, holds: Holds, workflows: dict[int, Workflow], until: float) -> int | None:
     """Returns the number of the first that there was no time to finish."""
-    stop_at = table.clock.now() + _STEP_SECONDS
+    stop_at = table.clock.now() + _MOVE_SECONDS
     for number, workflow in sorted(workflows.items()):
         if workflow.jobs_kept_until >= until:
             continue

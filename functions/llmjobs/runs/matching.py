@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from llmjobs import limits
 from llmjobs.aws.bucket import Bucket, in_order
-from llmjobs.jobs.children.store import finish_step
+from llmjobs.jobs.children.store import finish_move
 from llmjobs.jobs.reuse.holds import Holds
 from llmjobs.portions import in_portions
 from llmjobs.runs.model import Counts, Run, Stage
@@ -24,8 +24,8 @@ _MARK_BYTES = 16
 # The mark of a row that needs no call.
 NO_MARK = bytes(_MARK_BYTES)
 _AT_ONCE = 8
-_STEP_ROWS = 5000
-_STEP_ANSWER_BYTES = 32 * limits.MB
+_MOVE_ROWS = 5000
+_MOVE_ANSWER_BYTES = 32 * limits.MB
 
 
 def mark_of(identity: bytes) -> bytes:
@@ -33,7 +33,7 @@ def mark_of(identity: bytes) -> bytes:
 
 
 def save_marks(bucket: Bucket, run: Run, folder: str, starts: Sequence[int], marks: bytes | bytearray) -> None:
-    """Of one step of reading: the first row of each of its pieces, and a mark for each row."""
+    """Of one move of reading: the first row of each of its pieces, and a mark for each row."""
     bucket.put(f"{run.folder}{folder}/marks", array("i", [len(starts), *starts]).tobytes() + marks)
 
 
@@ -49,7 +49,7 @@ def match_rows(service: Service, run: Run) -> None:
     if run.sample:
         counts = Counts(total=len(links) - links.count(LEFT_OUT))
     save_index(service.bucket, run, starts, links)
-    finish_step(service, run, service.clock.now(), lambda row: row.but(stage=Stage.REUSING, counts=counts))
+    finish_move(service, run, service.clock.now(), lambda row: row.but(stage=Stage.REUSING, counts=counts))
 
 
 def link_rows(marks: bytes | bytearray, sample: int | None = None) -> "array[int]":
@@ -82,14 +82,14 @@ def spread(items: Sequence[T], sample: int | None) -> Sequence[T]:
 
 
 def reuse_answers(service: Service, run: Run) -> None:
-    """The run becomes a holder of what it reuses before its row says so, and a repeated step does no harm."""
+    """The run becomes a holder of what it reuses before its row says so, and a repeated move does no harm."""
     index, counts, total = read_index(service, run), run.counts, run.reading.rows
     firsts = (place for place in range(run.looked_up, total) if index.links[place] > 0)
     if run.has_workflows or not run.reuses:
         wanted, looked_up = array("i", firsts), total
     else:
-        places = list(islice(firsts, _STEP_ROWS + 1))
-        some = within_reach(index, places[:_STEP_ROWS])
+        places = list(islice(firsts, _MOVE_ROWS + 1))
+        some = within_reach(index, places[:_MOVE_ROWS])
         keys = {place: row.key for place, row in rows_at(service.bucket, run, index, some)}
         prices, passed = _take_over(service, run, keys)
         for place, price in prices.items():
@@ -103,7 +103,7 @@ def reuse_answers(service: Service, run: Run) -> None:
     def change(row: Run) -> Run:
         return row.but(stage=stage, counts=counts, looked_up=looked_up, bought=bought, children=children)
 
-    finish_step(service, run, service.clock.now(), change)
+    finish_move(service, run, service.clock.now(), change)
 
 
 def _take_over(service: Service, run: Run, keys: dict[int, str | None]) -> tuple[dict[int, int], int]:
@@ -112,7 +112,7 @@ def _take_over(service: Service, run: Run, keys: dict[int, str | None]) -> tuple
     found = holds.find(filter(None, keys.values()))
     hits = [(place, key) for place, key in keys.items() if key in found and key]
     for some in in_portions(hits, bytes_of=lambda hit: found[hit[1]].size):
-        if size > _STEP_ANSWER_BYTES:
+        if size > _MOVE_ANSWER_BYTES:
             return prices, list(keys).index(some[0][0])
         answers = holds.read({key: found[key] for _, key in some})
         holds.keep(run, answers.values(), until=run.jobs_kept_until)

@@ -25,7 +25,7 @@ def was_stopped(status: str, code: str | None) -> bool:
 
 
 class Stage(StrEnum):
-    """What the next step does."""
+    """What the next move does."""
 
     READING = "reading"
     MATCHING = "matching"
@@ -48,7 +48,7 @@ class Reading(Stored):
     position: Position = Position()
     rows: int = 0
     pieces: int = 0
-    # By the first piece of each step, the folder that it wrote to. A duplicate of the step wrote to another.
+    # By the first piece of each move, the folder that it wrote to. A duplicate of the move wrote to another.
     folders: dict[int, str] = {}
 
 

@@ -20,9 +20,9 @@ from llmjobs.service import Service
 SKIPPED = "skipped"
 # The link of a row that a sample leaves out.
 LEFT_OUT = -(2**31)
-# A million rows have an index of 4 MB, which each of a run's steps would otherwise read again.
+# A million rows have an index of 4 MB, which each of a run's moves would otherwise read again.
 _REMEMBERED_OBJECTS = 6
-_STEP_PIECES = 50
+_MOVE_PIECES = 50
 
 
 class Row(NamedTuple):
@@ -92,7 +92,7 @@ def save_index(bucket: Bucket, run: Run, starts: "array[int]", links: "array[int
 
 
 def save_bought(bucket: Bucket, run: Run, rows: Iterable[int]) -> str:
-    """Under a new name, as a duplicate of this step may have found other answers to reuse."""
+    """Under a new name, as a duplicate of this move may have found other answers to reuse."""
     flags, name = bytearray(run.reading.rows), f"bought-{new_token()}"
     for row in rows:
         flags[row] = 1
@@ -132,9 +132,9 @@ def rows_at(bucket: Bucket, run: Run, index: Index, places: Iterable[int]) -> It
 
 
 def within_reach(index: Index, places: Iterable[int]) -> Iterator[int]:
-    """The first of `places`, for as long as they lie in no more pieces than a step should read."""
+    """The first of `places`, for as long as they lie in no more pieces than a move should read."""
     by_piece = groupby(places, index.piece_of)
-    return (place for _, some in islice(by_piece, _STEP_PIECES) for place in some)
+    return (place for _, some in islice(by_piece, _MOVE_PIECES) for place in some)
 
 
 def rows_of_children(bucket: Bucket, run: Run, index: Index) -> Iterator[tuple[int, int, Row]]:

@@ -9,7 +9,7 @@ from llmjobs.errors import RequestError, TooLarge
 from llmjobs.files.actions import BINARY
 from llmjobs.files.store import File, publish, reserve
 from llmjobs.ids import new_token
-from llmjobs.jobs.children.store import finish_step
+from llmjobs.jobs.children.store import finish_move
 from llmjobs.jobs.schemas import Status
 from llmjobs.runs.calls import draft_call
 from llmjobs.runs.matching import save_marks
@@ -24,9 +24,9 @@ from llmjobs.tables.layout import Layout
 DOCUMENT_PURPOSE = "run_input"
 _PIECE_ROWS = 1000
 _PIECE_BYTES = limits.MB
-# Parquet and workbooks are slow to take up in the middle, so a step goes far.
-_STEP_PIECES = 200
-_STEP_SECONDS = 20
+# Parquet and workbooks are slow to take up in the middle, so a move goes far.
+_MOVE_PIECES = 200
+_MOVE_SECONDS = 20
 _NOTES = 10
 
 
@@ -46,7 +46,7 @@ def read_source(service: Service, run: Run) -> None:
     source = Source.model_validate_json(read_object(bucket, f"{run.folder}source.json"))
     recipe = read_recipe(bucket, run)
     records = Records(service, run.tenant, source, recipe, by_admin=not run.by_member)
-    copy, position, until = _Copy(bucket, run), None, service.clock.now() + _STEP_SECONDS
+    copy, position, until = _Copy(bucket, run), None, service.clock.now() + _MOVE_SECONDS
     for read in records.after(start, partial(_keep_document, service, run)):
         if isinstance(recipe, LinesRecipe):
             _check_line(service, run, recipe, read, source.entries[read.file].name)
@@ -63,7 +63,7 @@ def read_source(service: Service, run: Run) -> None:
         row = row.but(status=Status.IN_PROGRESS, stage=Stage.READING if position else Stage.MATCHING)
         return row.but(reading=reading, counts=counts, columns=copy.columns, notes=copy.notes)
 
-    finish_step(service, run, service.clock.now(), change)
+    finish_move(service, run, service.clock.now(), change)
 
 
 def _check_line(service: Service, run: Run, recipe: LinesRecipe, read: Read, name: str) -> None:
@@ -78,7 +78,7 @@ def _check_line(service: Service, run: Run, recipe: LinesRecipe, read: Read, nam
 
 
 class _Copy:
-    """What one step adds to the run's pieces."""
+    """What one move adds to the run's pieces."""
 
     def __init__(self, bucket: Bucket, run: Run) -> None:
         self._bucket, self._run, self._folder = bucket, run, f"rows-{new_token()}"
@@ -92,7 +92,7 @@ class _Copy:
 
     @property
     def is_full(self) -> bool:
-        return len(self._starts) == _STEP_PIECES
+        return len(self._starts) == _MOVE_PIECES
 
     def add(self, read: Read) -> None:
         if self._rows == limits.RUN_ROWS:

@@ -15,13 +15,13 @@ from llmjobs.jobs.children.spans import trace_under
 from llmjobs.jobs.children.tracking import numbers_away, put_away
 from llmjobs.jobs.children.window import window_after
 from llmjobs.jobs.schemas import Status
+from llmjobs.mover import advance, send_moves
 from llmjobs.portions import in_portions
 from llmjobs.runs.ending import stop_feeding
 from llmjobs.runs.model import CAP_REACHED, EXPIRED, Run, was_stopped
 from llmjobs.runs.pieces import Index, Row, read_index, rows_of_children
 from llmjobs.runs.recipes import WorkflowRecipe, read_recipe
 from llmjobs.service import Service
-from llmjobs.stepper import advance, send_steps
 from llmjobs.tally import Tally
 from llmjobs.workflows import objects, transitions
 from llmjobs.workflows.actions import step_states
@@ -29,7 +29,7 @@ from llmjobs.workflows.model import Workflow, workflow_key
 
 # They take no slot while their jobs are with a provider, and the more they are, the fewer provider batches it takes.
 _OPEN_IN_ECONOMY = 10_000
-_STEP_WORKFLOWS = 500
+_MOVE_WORKFLOWS = 500
 _PER_TRANSACTION = 40
 _AT_ONCE = 8
 
@@ -37,9 +37,9 @@ _AT_ONCE = 8
 def feed_workflows(service: Service, run: Run) -> None:
     """Raises Stale if another writer came between."""
     now, index, numbers = service.clock.now(), read_index(service, run), numbers_away(run.open_workflows)
-    # Each step reads a stretch of the open ones, and the next goes on from there.
-    start = bisect_left(numbers, run.next_look) if len(numbers) > _STEP_WORKFLOWS else 0
-    looked_at = numbers[start : start + _STEP_WORKFLOWS]
+    # Each move reads a stretch of the open ones, and the next goes on from there.
+    start = bisect_left(numbers, run.next_look) if len(numbers) > _MOVE_WORKFLOWS else 0
+    looked_at = numbers[start : start + _MOVE_WORKFLOWS]
     found = read_workflows(service, run, looked_at)
     unfinished = {number: each for number, each in found.items() if each.is_open}
     if run.cancelling_at:
@@ -53,7 +53,7 @@ def feed_workflows(service: Service, run: Run) -> None:
         is_old = number >= run.cursor
         as_before = counted.counts.but(failed=run.counts.failed, stopped=run.counts.stopped)
         run = run.but(counts=as_before) if is_old else counted
-    numbers, goes_on = [number for number in numbers if number not in ended], start + _STEP_WORKFLOWS < len(numbers)
+    numbers, goes_on = [number for number in numbers if number not in ended], start + _MOVE_WORKFLOWS < len(numbers)
     waits = [each.waiting_for for each in unfinished.values()]
     run = run.but(
         open_workflows=put_away({}, numbers),
@@ -65,15 +65,15 @@ def feed_workflows(service: Service, run: Run) -> None:
         stop_feeding(service, run)
         return
     most = _OPEN_IN_ECONOMY if run.priority == "economy" else window_after(service.config, now - run.created_at) // 2
-    if (room := min(left, _STEP_WORKFLOWS, max(1, most) - len(numbers))) > 0 and not is_early:
+    if (room := min(left, _MOVE_WORKFLOWS, max(1, most) - len(numbers))) > 0 and not is_early:
         run = _start(service, run, index, room)
     has_moved, has_more = bool(ended) or run.cursor != cursor, left and run.cursor < run.children
-    if (goes_on and (ended or run.cancelling_at)) or (has_more and room == _STEP_WORKFLOWS):
+    if (goes_on and (ended or run.cancelling_at)) or (has_more and room == _MOVE_WORKFLOWS):
         pause = 0.0
     else:
         pause = 1 if has_moved else min(limits.MINUTE, max(1, (now - run.progress_at) / 8))
     run = run.but(progress_at=now if has_moved else run.progress_at)
-    send_steps(service, [service.table.commit(run.then(now + pause))])
+    send_moves(service, [service.table.commit(run.then(now + pause))])
 
 
 def read_workflows(service: Service, run: Run, numbers: Sequence[int]) -> dict[int, Workflow]:
@@ -131,7 +131,7 @@ def _start(service: Service, run: Run, index: Index, room: int) -> Run:
         open_workflows = put_away(run.open_workflows, (number_of(each.id) for each in workflows))
         run = run.past(some[-1][0]).but(counts=run.counts.but(usage=usage), open_workflows=open_workflows)
         run = service.table.commit(run, *workflows)
-        send_steps(service, workflows)
+        send_moves(service, workflows)
     return run
 
 

@@ -1,7 +1,7 @@
 """The last stage: write the results to the user's bucket, a part at a time, and then the manifest."""
 
 from llmjobs import jsontext, limits
-from llmjobs.jobs.children.store import finish_step
+from llmjobs.jobs.children.store import finish_move
 from llmjobs.runs.ending import end_run, ended
 from llmjobs.runs.model import MANIFEST, Destination, Run
 from llmjobs.runs.reading import read_layout
@@ -14,7 +14,7 @@ from llmjobs.tables.buckets import UserBucket, user_bucket
 _PART_ROWS = 10_000
 # Of cells and answers.
 _PART_BYTES = 8 * limits.MB
-_STEP_PARTS = 5
+_MOVE_PARTS = 5
 _ROWS_AT_ONCE = 1000
 
 
@@ -23,7 +23,7 @@ def output_bucket(service: Service, url: str, tenant: str, *, by_admin: bool) ->
 
 
 def write_parts(service: Service, run: Run) -> None:
-    """Every child has ended, so a repeated step writes the same rows under the same name."""
+    """Every child has ended, so a repeated move writes the same rows under the same name."""
     assert run.output
     output, results, layout = run.output, Results(service, run), read_layout(service.bucket, run)
     bucket = output_bucket(service, output.s3, run.tenant, by_admin=not run.by_member)
@@ -38,7 +38,7 @@ def write_parts(service: Service, run: Run) -> None:
         if len(part) == _PART_ROWS or size >= _PART_BYTES:
             write(len(written), part)
             part, size, written = [], 0, [*written, len(part)]
-            if len(written) == len(output.parts) + _STEP_PARTS:
+            if len(written) == len(output.parts) + _MOVE_PARTS:
                 _pause(service, run, output.but(row=result["index"], parts=written))
                 return
         part.append(result)
@@ -54,7 +54,7 @@ def write_parts(service: Service, run: Run) -> None:
 
 
 def _pause(service: Service, run: Run, output: Destination) -> None:
-    finish_step(service, run, service.clock.now(), lambda row: row.but(output=output))
+    finish_move(service, run, service.clock.now(), lambda row: row.but(output=output))
 
 
 def _part_name(output: Destination, number: int) -> str:

@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 from llmjobs.aws.records import Key, Listing, Stored
 from llmjobs.ids import digest, id_floor
 from llmjobs.jobs.schemas import JobError
+from llmjobs.mover import Scheduled
 from llmjobs.runs.model import Run
 from llmjobs.runs.schemas import RunRequest
 from llmjobs.schedules.schemas import ScheduleView, TurnStatus, TurnView
 from llmjobs.schedules.times import dated, times_after
 from llmjobs.shapes import validate, whole_seconds
-from llmjobs.stepper import Scheduled
 
 # Every schedule is in this one state, since only a state lists rows across tenants.
 ALL = "any"
@@ -19,7 +19,7 @@ _TURNS_KEPT = 10
 _TIMES_SHOWN = 5
 
 
-class Turn(Stored):
+class ScheduleTurn(Stored):
     """What came of one of its times."""
 
     at: float
@@ -49,7 +49,7 @@ class Schedule(Scheduled):
     # The sweeper has found that time past, and sent the message for the turn.
     is_awake: bool = False
     # Newest first.
-    turns: list[Turn] = []
+    turns: list[ScheduleTurn] = []
     last_run_id: str | None = None
     events: int = 0
 
@@ -73,7 +73,7 @@ class Schedule(Scheduled):
         """A turn that is taken twice makes one run."""
         return id_floor(Run.kind, moment) + digest(self.id, str(int(moment)))[:16]
 
-    def after(self, turn: Turn) -> "Schedule":
+    def after(self, turn: ScheduleTurn) -> "Schedule":
         return self.but(turns=[turn, *self.turns][:_TURNS_KEPT])
 
     def request(self, moment: float) -> RunRequest:
@@ -102,7 +102,7 @@ class Schedule(Scheduled):
             created_at=int(self.created_at),
         )
 
-    def _turn_view(self, turn: Turn) -> TurnView:
+    def _turn_view(self, turn: ScheduleTurn) -> TurnView:
         error = JobError(code=turn.code, message=turn.message) if turn.code else None
         run_id = self.run_id(turn.at) if turn.status == "started" else None
         return TurnView(scheduled_for=int(turn.at), status=turn.status, error=error, run_id=run_id)

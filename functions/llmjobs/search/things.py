@@ -26,7 +26,7 @@ from llmjobs.service import Service
 from llmjobs.tenants.keys import ApiKey, find_key
 from llmjobs.tenants.store import all_tenants
 from llmjobs.upkeep.dead_letters import DeadLetter
-from llmjobs.webhooks.endpoints import Endpoint, endpoint_key
+from llmjobs.webhooks.endpoints import WebhookEndpoint, endpoint_key
 from llmjobs.workflows.model import Workflow
 
 _ID = re.compile(r"([a-z]+)_[0-9a-f]{20}[0-9a-f_]{0,60}")
@@ -52,9 +52,11 @@ def _parent(kind: type[Parent], states: Sequence[str]) -> Thing:
     )
 
 
-def _find_endpoint(service: Service, caller: ApiKey, endpoint_id: str) -> Endpoint | None:
+def _find_endpoint(service: Service, caller: ApiKey, endpoint_id: str) -> WebhookEndpoint | None:
     names = [each.id for each in all_tenants(service.table)] if caller.is_admin else [caller.tenant]
-    return next(iter(service.table.get_many(Endpoint, [endpoint_key(name, endpoint_id) for name in names])), None)
+    return next(
+        iter(service.table.get_many(WebhookEndpoint, [endpoint_key(name, endpoint_id) for name in names])), None
+    )
 
 
 # By the prefix of their ids.

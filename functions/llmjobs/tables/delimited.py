@@ -8,7 +8,7 @@ from llmjobs import limits
 from llmjobs.tables.cells import Line
 from llmjobs.tables.finding import headed, no_such_columns
 from llmjobs.tables.headings import filled, headings_in, likeliest, top_of
-from llmjobs.tables.layout import Cursor, Format, Layout, Record, UnreadableTable, padded
+from llmjobs.tables.layout import Cursor, Format, Layout, TableRecord, UnreadableTable, padded
 from llmjobs.tables.text import FENCE, encoding_of, is_text, lines_from, not_text, too_long
 
 _SEPARATORS = ",;\t|"
@@ -54,7 +54,7 @@ def find(file: IO[bytes], name: str, kind: Format, columns: Sequence[str], state
     return headed(layout, tops[separator], found[separator])
 
 
-def records(file: IO[bytes], layout: Layout, cursor: Cursor) -> Iterator[Record]:
+def records(file: IO[bytes], layout: Layout, cursor: Cursor) -> Iterator[TableRecord]:
     width = len(layout.headings)
     for record in _rows(file, layout.place, layout.encoding, layout.separator, cursor):
         if len(record.cells) != width:
@@ -67,7 +67,7 @@ def records(file: IO[bytes], layout: Layout, cursor: Cursor) -> Iterator[Record]
         yield record
 
 
-def _rows(file: IO[bytes], place: str, encoding: str, separator: str, cursor: Cursor) -> Iterator[Record]:
+def _rows(file: IO[bytes], place: str, encoding: str, separator: str, cursor: Cursor) -> Iterator[TableRecord]:
     """A row's number is the one that a spreadsheet shows, where a line break in a cell does not count."""
     number, offset, length = cursor.number, cursor.offset, 0
 
@@ -86,7 +86,7 @@ def _rows(file: IO[bytes], place: str, encoding: str, separator: str, cursor: Cu
         for cells in csv.reader(lines(), delimiter=separator, strict=True):
             number, length = number + 1, 0
             if len(cells) != 1 or not FENCE.fullmatch(cells[0]):
-                yield Record(number, tuple(cells), Cursor(number, offset))
+                yield TableRecord(number, tuple(cells), Cursor(number, offset))
     except csv.Error as error:
         raise Malformed(
             f"{place}, row {number + 1}, cannot be read ({error}). A cell that begins with a quotation mark must "

@@ -7,7 +7,7 @@ from llmjobs import jsontext, limits
 from llmjobs.errors import RequestError
 from llmjobs.tables.cells import cell_of
 from llmjobs.tables.finding import require
-from llmjobs.tables.layout import Cursor, Layout, Record, UnreadableTable
+from llmjobs.tables.layout import Cursor, Layout, TableRecord, UnreadableTable
 from llmjobs.tables.text import FENCE, encoding_of, is_text, lines_from
 
 _LINES_SEARCHED = 1000
@@ -30,7 +30,7 @@ def find(file: IO[bytes], name: str, columns: Sequence[str], stated_encoding: st
     return layout.model_copy(update={"headings": list(headings)})
 
 
-def records(file: IO[bytes], layout: Layout, cursor: Cursor) -> Iterator[Record]:
+def records(file: IO[bytes], layout: Layout, cursor: Cursor) -> Iterator[TableRecord]:
     lines = lines_from(file, layout.place, layout.encoding, cursor.offset)
     for number, (line, offset) in enumerate(lines, cursor.number + 1):
         # Files that were joined end to end have a byte order mark each.
@@ -40,7 +40,7 @@ def records(file: IO[bytes], layout: Layout, cursor: Cursor) -> Iterator[Record]
             except RequestError as error:
                 fields, fault = {}, error.message.replace(": line 1 column ", " at column ")
             cells = tuple(cell_of(fields.pop(heading, None)) for heading in layout.headings)
-            yield Record(number, cells, Cursor(number, offset), fault, fields)
+            yield TableRecord(number, cells, Cursor(number, offset), fault, fields)
 
 
 def _fields(line: str, place: str) -> dict[str, Any]:

@@ -39,7 +39,7 @@ class Cursor(NamedTuple):
     before: int = 0
 
 
-class Record(NamedTuple):
+class TableRecord(NamedTuple):
     # As the user's program shows it.
     number: int
     # At least one for each heading.
@@ -92,7 +92,7 @@ class Layout(BaseModel):
             raise UnreadableTable(f"{self.place} has {len(found)} columns named {column!r}. Rename all but one.")
         return found[0]
 
-    def row(self, record: Record) -> dict[str, Any]:
+    def row(self, record: TableRecord) -> dict[str, Any]:
         """The cells as they are, for a result's `input`. One without a heading is left out if it is empty."""
         row, width = {}, len(self.headings)
         for index, cell in enumerate(record.cells):
@@ -100,7 +100,7 @@ class Layout(BaseModel):
                 row[self.names[index] if index < width else _unnamed(index)] = json_of(cell)
         return row | dict(record.others)
 
-    def values(self, record: Record) -> dict[str, Any]:
+    def values(self, record: TableRecord) -> dict[str, Any]:
         """The named cells as a model gets them, under the request's own spelling. Null is empty text."""
         cells = ((column, record.cells[index]) for column, index in self.indexes.items())
         return {
@@ -108,14 +108,14 @@ class Layout(BaseModel):
             for column, cell in cells
         }
 
-    def fault(self, record: Record) -> str | None:
+    def fault(self, record: TableRecord) -> str | None:
         """Why the row fails, at no cost."""
         for index in self.indexes.values():
             if isinstance(cell := record.cells[index], ErrorValue):
                 return f"The cell under {self.headings[index]!r} holds the error {cell}."
         return record.fault
 
-    def is_empty(self, record: Record) -> bool:
+    def is_empty(self, record: TableRecord) -> bool:
         """Whether the row has nothing to ask about."""
         cells = [record.cells[index] for index in self.indexes.values()]
         return bool(cells) and not record.fault and all(map(is_blank, cells))

@@ -12,7 +12,7 @@ from arro3.io import read_parquet, write_parquet
 
 from llmjobs.tables.cells import ErrorValue, SourceCell, cell_of
 from llmjobs.tables.finding import require
-from llmjobs.tables.layout import Cursor, Kind, Layout, Record
+from llmjobs.tables.layout import Cursor, Kind, Layout, TableRecord
 from llmjobs.tables.row_groups import from_row
 from llmjobs.tables.stored import damage_as
 
@@ -39,7 +39,7 @@ def find(file: IO[bytes], name: str, columns: Sequence[str]) -> Layout:
     return Layout(format="parquet", place=name, headings=schema.names, kinds=list(map(_kind_of, schema.types)))
 
 
-def records(file: IO[bytes], layout: Layout, cursor: Cursor) -> Iterator[Record]:
+def records(file: IO[bytes], layout: Layout, cursor: Cursor) -> Iterator[TableRecord]:
     """The earlier rows of the cursor's row group are decoded again, which costs far less than reading them."""
     with damage_as(_damaged(layout.place), file):
         rest, done = from_row(file, cursor.number)
@@ -47,7 +47,7 @@ def records(file: IO[bytes], layout: Layout, cursor: Cursor) -> Iterator[Record]
             if done + batch.num_rows > cursor.number:
                 for number, cells in enumerate(zip(*map(_cells, batch.columns), strict=True), done + 1):
                     if number > cursor.number:
-                        yield Record(number, cells, Cursor(number))
+                        yield TableRecord(number, cells, Cursor(number))
             done += batch.num_rows
 
 

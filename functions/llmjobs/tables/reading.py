@@ -6,7 +6,7 @@ from typing import IO
 from llmjobs import limits
 from llmjobs.tables import delimited, json_lines
 from llmjobs.tables.cells import is_blank
-from llmjobs.tables.layout import Cursor, Format, Layout, Record, UnreadableTable
+from llmjobs.tables.layout import Cursor, Format, Layout, TableRecord, UnreadableTable
 
 
 def find_table(
@@ -45,7 +45,7 @@ def find_table(
     return layout
 
 
-def records(file: IO[bytes], layout: Layout, cursor: Cursor | None = None) -> Iterator[Record]:
+def records(file: IO[bytes], layout: Layout, cursor: Cursor | None = None) -> Iterator[TableRecord]:
     """The rows after `cursor` that are not empty. Raises UnreadableTable where the rest would be misread.
 
     Text goes on at once from any cursor. Parquet and workbooks first pass over what is before it, so take many rows of

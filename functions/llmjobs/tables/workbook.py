@@ -25,7 +25,7 @@ from llmjobs import limits
 from llmjobs.tables.cells import ErrorValue, Line, SourceCell, Typed, is_blank
 from llmjobs.tables.finding import headed, no_such_columns
 from llmjobs.tables.headings import folded, headings_in, top_of
-from llmjobs.tables.layout import Cursor, Layout, Record, UnreadableTable, listed, padded
+from llmjobs.tables.layout import Cursor, Layout, TableRecord, UnreadableTable, listed, padded
 from llmjobs.tables.stored import damage_as
 
 _PIECE_BYTES = 256 * limits.KB
@@ -59,7 +59,7 @@ def find(file: IO[bytes], name: str, columns: Sequence[str], chosen: str | None)
     )
 
 
-def records(file: IO[bytes], layout: Layout, cursor: Cursor) -> Iterator[Record]:
+def records(file: IO[bytes], layout: Layout, cursor: Cursor) -> Iterator[TableRecord]:
     with _opened(file, layout.place) as book:
         for record in book.rows(layout.sheet, cursor):
             if record.fault:
@@ -102,7 +102,7 @@ class _Workbook:
     def first_lines(self, sheet: str) -> Iterator[Line]:
         return (record[:2] for record in self.rows(sheet, Cursor()))
 
-    def rows(self, sheet: str, cursor: Cursor) -> Iterator[Record]:
+    def rows(self, sheet: str, cursor: Cursor) -> Iterator[TableRecord]:
         """A cell that is merged downwards counts in each of its rows, so the cursor stays before its first."""
         book, (part, _) = self._reader.wb, self._sheets[sheet]
         formats = {"date_formats": book._date_formats, "timedelta_formats": book._timedelta_formats}
@@ -122,7 +122,7 @@ class _Workbook:
                         cells += [""] * (column + 1 - len(cells))
                         cells[column] = cell
                     if number > cursor.number:
-                        yield Record(number, tuple(cells), resume._replace(number=number), fault)
+                        yield TableRecord(number, tuple(cells), resume._replace(number=number), fault)
 
     def _row(self, parser: Any, element: Element) -> tuple[int, list[SourceCell], str | None]:
         """Up to its last value, since a row can have thousands of formatted, empty cells."""

@@ -9,20 +9,20 @@ from llmjobs.batches.model import Batch, batch_key
 from llmjobs.costs.budgets import event_source
 from llmjobs.erasure import erasers, remote_work
 from llmjobs.erasure.model import Erasure
+from llmjobs.erasure.moves import make_move
 from llmjobs.erasure.parts import Fate, Part, delete_row, indexed, listed, partitions
-from llmjobs.erasure.steps import take_step
 from llmjobs.files.store import File
 from llmjobs.files.uploads import Upload
 from llmjobs.idempotency import Receipt
 from llmjobs.jobs.reuse.model import Entry
 from llmjobs.jobs.state.model import job_key
 from llmjobs.jobs.submit.staging import OldBatchInput, OldDefinition, Staged
+from llmjobs.mover import Kind, scheduled_move
 from llmjobs.overview.activity import activity_partition
 from llmjobs.overview.periods import STEPS
 from llmjobs.runs.model import Run, file_prefix, run_key, workflow_prefix
 from llmjobs.schedules.model import Schedule
 from llmjobs.service import Service
-from llmjobs.stepper import Kind, scheduled_step
 from llmjobs.tags.seen import Seen
 from llmjobs.tags.usage import TagUsage
 from llmjobs.tenants.keys import ApiKey
@@ -88,4 +88,4 @@ PARTS = {
     ],
 }
 
-KIND = Kind(Erasure, step=scheduled_step(Erasure, partial(take_step, PARTS)))
+KIND = Kind(Erasure, move=scheduled_move(Erasure, partial(make_move, PARTS)))

@@ -5,9 +5,9 @@ from typing import Any
 from llmjobs.aws import layout
 from llmjobs.aws.queues import Message
 from llmjobs.ids import new_id
+from llmjobs.mover import Kind, Movable
 from llmjobs.service import Service
 from llmjobs.shapes import DeadLetterAction
-from llmjobs.stepper import Kind, Stepped
 from llmjobs.telemetry import log, tolerated
 from llmjobs.upkeep.dead_letters import DeadLetter
 from llmjobs.upkeep.kinds import KINDS
@@ -32,7 +32,7 @@ def read_dead_letters(service: Service, stop_at: float) -> None:
 
 def _kind_of(message: Message | None) -> Kind[Any] | None:
     kind = KINDS.get(message.kind) if message else None
-    return kind if kind and issubclass(kind.record, Stepped) else None
+    return kind if kind and issubclass(kind.record, Movable) else None
 
 
 def _deal_with(service: Service, message: Message | None) -> DeadLetterAction:
@@ -43,7 +43,7 @@ def _deal_with(service: Service, message: Message | None) -> DeadLetterAction:
         return "obsolete"
     if kind.rescue:
         return kind.rescue(service, row)
-    if row.step_at is None:
+    if row.move_at is None:
         return "obsolete"
     service.queue(row.queue).send(row.outgoing(service.clock.now()))
     return "sent_again"
@@ -60,7 +60,7 @@ def _run_again(service: Service, letter: DeadLetter) -> bool:
         row = service.table.get(kind.record, message.key)
         if row and kind.run_again:
             return kind.run_again(service, row)
-        if row is None or row.seq != message.seq or row.step_at is None:
+        if row is None or row.seq != message.seq or row.move_at is None:
             return False
     service.queue(next(each for each in _SOURCES.values() if each.name == letter.queue)).send_text(letter.body)
     return True

@@ -13,8 +13,8 @@ from llmjobs.aws.table import Stale, Table
 from llmjobs.jobs.state.model import Job
 from llmjobs.jobs.waiting.causes import all_causes
 from llmjobs.jobs.waiting.waking import wake
+from llmjobs.mover import Movable, send_again
 from llmjobs.service import Service
-from llmjobs.stepper import Stepped, send_again
 from llmjobs.telemetry import log, tolerated
 from llmjobs.upkeep.counting import count_usage
 from llmjobs.upkeep.kinds import KINDS
@@ -23,7 +23,7 @@ from llmjobs.upkeep.rescue import read_dead_letters
 
 # Reading a row again at each sweep is cheaper than moving it in the index, unless its duty is far off.
 _POSTPONE_AFTER = 6 * limits.MINUTE
-# A step that has failed has a message for its next try, which is given this long to come.
+# A move that has failed has a message for its next try, which is given this long to come.
 _MESSAGE_SECONDS = 10
 
 
@@ -91,11 +91,11 @@ def _load(table: Table, keys: list[Key]) -> list[Record]:
 
 
 def _try_to_tend(service: Service, backlogged: Collection[layout.QueueSpec], record: Record, stop_at: float) -> None:
-    now, seq = service.clock.now(), record.seq if isinstance(record, Stepped) else 0
+    now, seq = service.clock.now(), record.seq if isinstance(record, Movable) else 0
     try:
         if setbacks.is_hopeless(record, now):
             _give_up(service, record, stop_at)
-        elif not setbacks.is_resting(record, seq, now - _MESSAGE_SECONDS if isinstance(record, Stepped) else now):
+        elif not setbacks.is_resting(record, seq, now - _MESSAGE_SECONDS if isinstance(record, Movable) else now):
             _tend(service, backlogged, record)
     except Exception as error:
         if setbacks.is_failure(error):
@@ -120,14 +120,14 @@ def _tend(service: Service, backlogged: Collection[layout.QueueSpec], record: Re
     if duty is None:
         return
     if duty <= now:
-        if isinstance(late := KINDS[record.kind].tend(service, record), Stepped):
+        if isinstance(late := KINDS[record.kind].tend(service, record), Movable):
             send_again(service, late, backlogged=late.queue in backlogged)
         elif record.setback:
             setbacks.clear(service.table, record)
-    elif duty > now + _POSTPONE_AFTER and (not record.setback or _has_no_step_left(record)):
+    elif duty > now + _POSTPONE_AFTER and (not record.setback or _has_no_move_left(record)):
         service.table.commit(record.but(due_at=None, setback=None))
 
 
-def _has_no_step_left(record: Record) -> bool:
-    """Then its setback is that of a worker which died after the last step, before it could clear it."""
-    return isinstance(record, Stepped) and record.step_at is None
+def _has_no_move_left(record: Record) -> bool:
+    """Then its setback is that of a worker which died after the last move, before it could clear it."""
+    return isinstance(record, Movable) and record.move_at is None

@@ -12,10 +12,10 @@ from llmjobs import limits
 from llmjobs.aws.consumer import Ticket
 from llmjobs.aws.queues import Message
 from llmjobs.aws.table import Stale
+from llmjobs.mover import try_move
 from llmjobs.outcome import AnswerRef
 from llmjobs.pacing.admission import patience
 from llmjobs.service import Service
-from llmjobs.stepper import try_step
 from llmjobs.telemetry import log
 from llmjobs.webhooks.bus import publish
 from llmjobs.webhooks.deliveries import BUS, Delivery, Try, change_delivery, event_body
@@ -59,10 +59,10 @@ class Crowding:
 def deliver(service: Service, read_answer: ReadAnswer, message: Message, ticket: Ticket) -> None:
     delivery = service.table.get(Delivery, message.key)
     if delivery and delivery.is_open and delivery.seq == message.seq:
-        try_step(service, delivery, ticket, partial(_take_step, service, read_answer))
+        try_move(service, delivery, ticket, partial(_make_move, service, read_answer))
 
 
-def _take_step(service: Service, read_answer: ReadAnswer, delivery: Delivery) -> None:
+def _make_move(service: Service, read_answer: ReadAnswer, delivery: Delivery) -> None:
     now, seq = service.clock.now(), delivery.seq
     # The row is missing only if its job was deleted meanwhile.
     with suppress(Stale), service.shared(Crowding).admit(delivery) as fits:

@@ -11,9 +11,9 @@ from llmjobs.aws import layout
 from llmjobs.aws.records import Key, Listing, Stored
 from llmjobs.aws.table import Table
 from llmjobs.ids import digest, id_floor
+from llmjobs.mover import BACKLOG_GRACE, Scheduled, advance
 from llmjobs.outcome import AnswerRef
 from llmjobs.service import Service
-from llmjobs.stepper import BACKLOG_GRACE, Scheduled, advance
 from llmjobs.telemetry import log
 from llmjobs.webhooks.endpoints import OWN_URL, endpoints_of
 

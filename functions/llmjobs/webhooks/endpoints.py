@@ -22,7 +22,7 @@ class OldSecret(Stored):
     until: float
 
 
-class Endpoint(Record):
+class WebhookEndpoint(Record):
     kind: ClassVar[str] = "endpoint"
 
     id: str
@@ -41,7 +41,7 @@ class Endpoint(Record):
     def secrets_at(self, now: float) -> list[str]:
         return [self.secret, *(old.secret for old in self.old_secrets if old.until > now)]
 
-    def rotated(self, secret: str, now: float, *, overlap: bool) -> "Endpoint":
+    def rotated(self, secret: str, now: float, *, overlap: bool) -> "WebhookEndpoint":
         if secret == self.secret:
             return self
         old = [OldSecret(secret=self.secret, until=now + OVERLAP_SECONDS), *self.old_secrets] if overlap else []
@@ -73,25 +73,27 @@ def new_secret() -> str:
     return "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
 
 
-def _recent_endpoints(service: Service) -> Cache[dict[str, Endpoint]]:
+def _recent_endpoints(service: Service) -> Cache[dict[str, WebhookEndpoint]]:
     return Cache(service.clock, 2)
 
 
-def endpoints_of(service: Service, tenant: str, *, since: float = 0) -> dict[str, Endpoint]:
+def endpoints_of(service: Service, tenant: str, *, since: float = 0) -> dict[str, WebhookEndpoint]:
     """By id, as they were at most two seconds ago, and no earlier than `since`."""
 
-    def load() -> dict[str, Endpoint]:
-        return {each.id: each for each in service.table.query(Endpoint, endpoint_key(tenant, "").partition, "a", "z")}
+    def load() -> dict[str, WebhookEndpoint]:
+        return {
+            each.id: each for each in service.table.query(WebhookEndpoint, endpoint_key(tenant, "").partition, "a", "z")
+        }
 
     return service.shared(_recent_endpoints).get(tenant, load, since=since)
 
 
-def add_endpoint(table: Table, endpoint: Endpoint, *also: Record) -> Endpoint:
+def add_endpoint(table: Table, endpoint: WebhookEndpoint, *also: Record) -> WebhookEndpoint:
     # Each try that loses means that another endpoint was made.
     for _ in range(limits.WEBHOOK_ENDPOINTS + 1):
         blank, now = Additions(tenant=endpoint.tenant), table.clock.now()
         additions = table.get(Additions, blank.key) or blank
-        present = table.query(Endpoint, blank.key.partition, "a", "z")
+        present = table.query(WebhookEndpoint, blank.key.partition, "a", "z")
         if sum(each.id != OWN_URL for each in present) >= limits.WEBHOOK_ENDPOINTS:
             message = f"A tenant may have {limits.WEBHOOK_ENDPOINTS} webhook endpoints."
             raise CapReached(message, code="webhook_endpoints")
@@ -103,14 +105,14 @@ def add_endpoint(table: Table, endpoint: Endpoint, *also: Record) -> Endpoint:
     raise Contended
 
 
-def own_url_endpoint(table: Table, tenant: str) -> Endpoint:
+def own_url_endpoint(table: Table, tenant: str) -> WebhookEndpoint:
     """Holds the tenant's secret for `webhook_url` deliveries, and is made when first needed."""
-    if found := table.get(Endpoint, endpoint_key(tenant, OWN_URL)):
+    if found := table.get(WebhookEndpoint, endpoint_key(tenant, OWN_URL)):
         return found
-    new = Endpoint(id=OWN_URL, tenant=tenant, created_at=table.clock.now(), secret=new_secret())
+    new = WebhookEndpoint(id=OWN_URL, tenant=tenant, created_at=table.clock.now(), secret=new_secret())
     return table.change(new, lambda endpoint: endpoint if endpoint.revision else endpoint.but())[1]
 
 
-def rotate(table: Table, endpoint: Endpoint, *, overlap: bool) -> Endpoint:
+def rotate(table: Table, endpoint: WebhookEndpoint, *, overlap: bool) -> WebhookEndpoint:
     secret, now = new_secret(), table.clock.now()
     return table.change(endpoint, lambda endpoint: endpoint.rotated(secret, now, overlap=overlap))[1]

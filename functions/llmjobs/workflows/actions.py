@@ -12,16 +12,16 @@ from llmjobs.jobs.children.store import load_parent, log_state
 from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.submit.staging import note_staging
 from llmjobs.jobs.submit.tenant_limits import check_limits
+from llmjobs.mover import advance, send_moves
 from llmjobs.service import Service
 from llmjobs.shapes import Priority
-from llmjobs.stepper import advance, send_steps
 from llmjobs.telemetry import tolerated
 from llmjobs.tenants.store import Tenant, retention_seconds, settings_of
 from llmjobs.traces.context import callers_trace
 from llmjobs.workflows import checks, graph, objects, presets, transitions
 from llmjobs.workflows.model import StepState, Workflow
+from llmjobs.workflows.moves import make_move
 from llmjobs.workflows.schemas import StepRequest, WorkflowRequest
-from llmjobs.workflows.steps import take_step
 
 # With no more open jobs than this, a cancel ends the workflow before it answers.
 _CANCELLED_AT_ONCE = 50
@@ -45,7 +45,7 @@ def submit(
         workflow = workflow.but(key_hash=receipt.key_hash if receipt else None)
         workflow = service.table.commit(workflow, *receipts, overwrite=found_by)
         log_state(workflow)
-        send_steps(service, [workflow])
+        send_moves(service, [workflow])
         return workflow
 
     key = request.idempotency_key if header_key is None else header_key
@@ -125,7 +125,7 @@ def cancel(service: Service, workflow: Workflow) -> Workflow:
     _, workflow = advance(service, workflow, partial(transitions.cancel, now=service.clock.now()))
     if workflow.is_open and sum(step.open for step in workflow.steps) <= _CANCELLED_AT_ONCE:
         with tolerated("cancel workflow", id=workflow.id):  # Its message is on its way, and would do the same.
-            return take_step(service, workflow)
+            return make_move(service, workflow)
     return workflow
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from llmjobs.errors import RequestError
-from llmjobs.jobs.children.feeding import Passed, Refusal
+from llmjobs.jobs.children.feeding import Passed, RefusedItem
 from llmjobs.jobs.schemas import JobRequest, Status
 from llmjobs.jobs.submit.drafts import Draft, draft_job
 from llmjobs.protocols import CHAT
@@ -38,7 +38,7 @@ class StepItems:
     def was_reached(self, item: StepItem) -> bool:
         return index_of(item.number) < self._step.reached
 
-    def draft(self, item: StepItem, job_id: str) -> Draft | Refusal:
+    def draft(self, item: StepItem, job_id: str) -> Draft | RefusedItem:
         service, workflow, step, index = self._service, self._workflow, self._step, index_of(item.number)
         request, custom_id = self._requests[index], step.name if step.type == "call" else f"{step.name}[{index}]"
         priority = request.get("priority") or workflow.priority
@@ -52,7 +52,7 @@ class StepItems:
         except RequestError as error:
             payload = request.get("payload")
             model = payload["model"] if isinstance(payload, dict) else request["model"]
-            return Refusal(error, request.get("endpoint", CHAT), model, custom_id)
+            return RefusedItem(error, request.get("endpoint", CHAT), model, custom_id)
         spec = draft.job.spec.but(custom_id=custom_id, fails_if_cut=not step.allow_cut)
         return Draft(draft.job.with_notes(notes), draft.payload).with_spec(spec)
 

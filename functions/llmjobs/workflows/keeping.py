@@ -11,7 +11,7 @@ from llmjobs.jobs.reuse.holds import Holds
 from llmjobs.jobs.state.model import Job
 from llmjobs.workflows.model import Renewal, Workflow
 
-_STEP_JOBS = 600
+_MOVE_JOBS = 600
 
 
 def renew_jobs(table: Table, holds: Holds, workflow: Workflow) -> Workflow:
@@ -20,9 +20,9 @@ def renew_jobs(table: Table, holds: Holds, workflow: Workflow) -> Workflow:
         if (until := renewal_for(workflow, table.clock.now())) is None:
             return workflow
         renewal = Renewal(until=until)
-    numbers = list(islice(_numbers_from(workflow, renewal.number), _STEP_JOBS + 1))
-    renew(table, holds, table.get_many(Job, [workflow.job_key(each) for each in numbers[:_STEP_JOBS]]), renewal.until)
-    if len(numbers) > _STEP_JOBS:
+    numbers = list(islice(_numbers_from(workflow, renewal.number), _MOVE_JOBS + 1))
+    renew(table, holds, table.get_many(Job, [workflow.job_key(each) for each in numbers[:_MOVE_JOBS]]), renewal.until)
+    if len(numbers) > _MOVE_JOBS:
         return workflow.but(renewal=renewal.but(number=numbers[-1]))
     found_by = pointers(workflow, workflow.reference, renewal.until)
     receipts = prolonged(table, workflow.key_hash, workflow.id, renewal.until)

@@ -44,7 +44,7 @@ def read_definition(bucket: Bucket, workflow: Workflow) -> Definition:
 
 
 def save_plan(bucket: Bucket, workflow: Workflow, step: graph.Step, rendered: Rendered) -> Plan:
-    """Under a new name, so that a duplicate of this step cannot write over the plan that the row comes to name."""
+    """Under a new name, so that a duplicate of this move cannot write over the plan that the row comes to name."""
     items, kind = [jsontext.dump(item) for item in rendered.items], step.request.type
     item_bytes = sum(map(len, items))
     largest = max(1, item_bytes, sum(len(text) for texts in rendered.own for text in texts.values()))

@@ -14,7 +14,7 @@ from llmjobs.service import Service
 from llmjobs.workflows.rendering import TOO_LARGE, TOO_MANY_ITEMS
 from llmjobs.workflows.schemas import StepRequest
 
-# No file is begun after this long. What has been read is kept beside the file, so the next step goes on from there.
+# No file is begun after this long. What has been read is kept beside the file, so the next move goes on from there.
 _READING_SECONDS = 10
 
 

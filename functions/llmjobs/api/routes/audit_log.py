@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from llmjobs.api.router import Call, Router
+from llmjobs.api.router import ApiCall, Router
 from llmjobs.audit.schemas import AuditEntryView
 from llmjobs.audit.trail import ALL, AuditEntry
 from llmjobs.audit.words import in_words
@@ -23,7 +23,7 @@ class AuditQuery(PageQuery):
 
 
 @router.get("/v1/audit_log", access="admin")
-def list_audit_log(call: Call, query: AuditQuery) -> Page[AuditEntryView]:
+def list_audit_log(call: ApiCall, query: AuditQuery) -> Page[AuditEntryView]:
     """Changes to tenants, keys, endpoints and providers, bulk actions and erasures, newest first.
 
     With `concerns`, a page reads 3,000 entries at most, so it may be short and yet have more after its `last_id`.

@@ -7,7 +7,7 @@ from pydantic import Field
 from llmjobs import limits
 from llmjobs.api.parents import ParentQuery, parent_page, reserved_usd
 from llmjobs.api.retries import create_once
-from llmjobs.api.router import IDEMPOTENCY_KEY, Call, Router
+from llmjobs.api.router import IDEMPOTENCY_KEY, ApiCall, Router
 from llmjobs.batches import actions
 from llmjobs.batches.model import Batch
 from llmjobs.batches.results import results_so_far, unstarted_lines
@@ -30,27 +30,27 @@ class LineQuery(PageQuery):
 
 
 @router.post("/v1/batches", parameters=[IDEMPOTENCY_KEY])
-def create_batch(call: Call, body: BatchRequest) -> BatchView:
+def create_batch(call: ApiCall, body: BatchRequest) -> BatchView:
     """Run each line of a file as a job, at the provider's normal price. The whole file is checked first."""
     create = partial(actions.create, call.service, call.caller.tenant, body, by_admin=call.caller.is_admin)
     return batch_view(create_once(call, create, is_cancelled=lambda batch: batch.cancelling_at))
 
 
 @router.get("/v1/batches")
-def list_batches(call: Call, query: BatchQuery) -> Page[BatchView]:
+def list_batches(call: ApiCall, query: BatchQuery) -> Page[BatchView]:
     """Batches, newest first."""
     return parent_page(call, query, Batch, batch_view, query.status, BatchStatus)
 
 
 @router.get("/v1/batches/{batch_id}")
-def get_batch(call: Call, batch_id: str) -> BatchView:
+def get_batch(call: ApiCall, batch_id: str) -> BatchView:
     """A batch, with its counts and usage so far."""
     batch = _find(call, batch_id)
     return batch_view(batch).model_copy(update={"reserved_usd": reserved_usd(call.service, batch)})
 
 
 @router.get("/v1/batches/{batch_id}/results")
-def list_batch_results(call: Call, batch_id: str, query: LineQuery) -> Page[ListedResult]:
+def list_batch_results(call: ApiCall, batch_id: str, query: LineQuery) -> Page[ListedResult]:
     """The lines that have ended so far, in input order. Lines end out of order, so gaps fill in later.
 
     Once the batch has ended, the lines that never started follow, each with the reason.
@@ -69,16 +69,16 @@ def list_batch_results(call: Call, batch_id: str, query: LineQuery) -> Page[List
 
 
 @router.post("/v1/batches/{batch_id}/cancel")
-def cancel_batch(call: Call, batch_id: str) -> BatchView:
+def cancel_batch(call: ApiCall, batch_id: str) -> BatchView:
     """Stop a batch. Finished results are kept, and every other line is listed in the error file."""
     return batch_view(actions.cancel(call.service, _find(call, batch_id)))
 
 
 @router.post("/v1/batches/{batch_id}/retry")
-def retry_batch(call: Call, batch_id: str, body: BatchRetry) -> BatchView:
+def retry_batch(call: ApiCall, batch_id: str, body: BatchRetry) -> BatchView:
     """Run again only the lines that did not complete. The new output file holds the earlier results too."""
     return batch_view(actions.retry(call.service, _find(call, batch_id), body.max_cost_usd))
 
 
-def _find(call: Call, batch_id: str) -> Batch:
+def _find(call: ApiCall, batch_id: str) -> Batch:
     return find_parent(call.service.table, call.caller, Batch, batch_id)

@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 
 from llmjobs import limits
-from llmjobs.api.router import Call, Raw, Router
+from llmjobs.api.router import ApiCall, Raw, Router
 from llmjobs.errors import NotFound
 from llmjobs.ids import digest
 
@@ -24,7 +24,7 @@ _HEADERS = {
 
 
 @router.get("/console", access="public", responses={"200": {"description": "The page."}})
-def get_console(call: Call) -> Raw:
+def get_console(call: ApiCall) -> Raw:
     """The operator console. It asks for a key."""
     call.reply_headers |= _HEADERS
     # Relative, since a proxy may add a path prefix that the function never sees.
@@ -33,7 +33,7 @@ def get_console(call: Call) -> Raw:
 
 
 @router.get("/console/{version}/{name}", access="public", responses={"200": {"description": "The file."}})
-def get_console_file(call: Call, version: str, name: str) -> Raw:
+def get_console_file(call: ApiCall, version: str, name: str) -> Raw:
     """One of the console's scripts, styles or images."""
     if version != _version() or name not in _files():
         raise NotFound("The console has no such file. Reload the page.", param="name")

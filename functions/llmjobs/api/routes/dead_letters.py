@@ -1,6 +1,6 @@
 """/v1/dead_letters"""
 
-from llmjobs.api.router import Call, Router
+from llmjobs.api.router import ApiCall, Router
 from llmjobs.aws.indexes import IndexQuery
 from llmjobs.aws.records import Key
 from llmjobs.errors import NotFound
@@ -12,14 +12,14 @@ router = Router()
 
 
 @router.get("/v1/dead_letters", access="admin")
-def list_dead_letters(call: Call, query: PageQuery) -> Page[DeadLetterView]:
+def list_dead_letters(call: ApiCall, query: PageQuery) -> Page[DeadLetterView]:
     """The messages that SQS gave up on in the last 14 days, newest first."""
     letters, has_more = IndexQuery(call.service.table, DeadLetter, "all").page(query.after, query.limit)
     return page_of([_view(letter) for letter in letters], has_more=has_more)
 
 
 @router.post("/v1/dead_letters/{dead_letter_id}/retry", access="admin")
-def retry_dead_letter(call: Call, dead_letter_id: str) -> DeadLetterView:
+def retry_dead_letter(call: ApiCall, dead_letter_id: str) -> DeadLetterView:
     """Run a dead letter again: retry its job if that failed, or else send the message.
 
     If its work has ended or gone meanwhile, nothing runs, and its `action` becomes `obsolete`.

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from llmjobs.api.bulk import BulkRequest, act_on_slice
 from llmjobs.api.on_behalf import OnBehalf
-from llmjobs.api.router import IDEMPOTENCY_KEY, Call, Router
+from llmjobs.api.router import IDEMPOTENCY_KEY, ApiCall, Router
 from llmjobs.aws.indexes import IndexQuery
 from llmjobs.errors import Conflict
 from llmjobs.ids import id_floor
@@ -33,7 +33,7 @@ class DeliveryFilter(BaseModel, defer_build=True):
     created_after: Timestamp | None = None
     created_before: Timestamp | None = None
 
-    def index_query(self, call: Call) -> IndexQuery[Delivery]:
+    def index_query(self, call: ApiCall) -> IndexQuery[Delivery]:
         states = [self.status] if self.status else ["retrying", "undelivered"]
         first = id_floor("dlv", self.created_after or 0)
         last = "~" if self.created_before is None else id_floor("dlv", self.created_before)
@@ -49,7 +49,7 @@ class DeliveryQuery(PageQuery, DeliveryFilter):
 class BulkDeliveries(BulkRequest, DeliveryFilter):
     source_id: Annotated[Identifier | None, Field(description="Only the events of this job or batch.")] = None
 
-    def named(self, call: Call) -> list[Delivery] | None:
+    def named(self, call: ApiCall) -> list[Delivery] | None:
         return deliveries_of(call.service.table, self.source_id) if self.source_id else None
 
 
@@ -64,13 +64,13 @@ class Rotation(Input):
 
 
 @router.get("/v1/webhook_secret")
-def get_webhook_secret(call: Call, query: OnBehalf) -> WebhookSecret:
+def get_webhook_secret(call: ApiCall, query: OnBehalf) -> WebhookSecret:
     """The secret that signs this tenant's `webhook_url` deliveries."""
     return WebhookSecret(secret=own_url_endpoint(call.service.table, query.tenant_for(call)).secret)
 
 
 @router.post("/v1/webhook_secret/rotate")
-def rotate_webhook_secret(call: Call, query: OnBehalf, body: Rotation) -> WebhookSecret:
+def rotate_webhook_secret(call: ApiCall, query: OnBehalf, body: Rotation) -> WebhookSecret:
     """Make a new secret. For 24 hours, events are signed with the old one too."""
     endpoint = own_url_endpoint(call.service.table, query.tenant_for(call))
     return WebhookSecret(
@@ -79,7 +79,7 @@ def rotate_webhook_secret(call: Call, query: OnBehalf, body: Rotation) -> Webhoo
 
 
 @router.get("/v1/jobs/{job_id}/deliveries")
-def list_job_deliveries(call: Call, job_id: str) -> Page[TryView]:
+def list_job_deliveries(call: ApiCall, job_id: str) -> Page[TryView]:
     """The tries to deliver this job's events, oldest first; the latest 1,000."""
     job = find_job(call.service.table, call.caller, job_id)
     tries = [(made, delivery) for delivery in deliveries_of(call.service.table, job.id) for made in delivery.tries]
@@ -87,7 +87,7 @@ def list_job_deliveries(call: Call, job_id: str) -> Page[TryView]:
 
 
 @router.post("/v1/jobs/{job_id}/redeliver")
-def redeliver_job(call: Call, job_id: str, body: Redelivery) -> Page[DeliveryView]:
+def redeliver_job(call: ApiCall, job_id: str, body: Redelivery) -> Page[DeliveryView]:
     """Send this job's latest event again, under the same event id."""
     deliveries = deliveries_of(call.service.table, find_job(call.service.table, call.caller, job_id).id)
     if not deliveries:
@@ -104,7 +104,7 @@ def redeliver_job(call: Call, job_id: str, body: Redelivery) -> Page[DeliveryVie
 
 
 @router.get("/v1/deliveries")
-def list_deliveries(call: Call, query: DeliveryQuery) -> Page[DeliveryView]:
+def list_deliveries(call: ApiCall, query: DeliveryQuery) -> Page[DeliveryView]:
     """Events that have not reached their receiver, newest first."""
     index = query.index_query(call)
     if query.source_id is None:
@@ -125,7 +125,7 @@ def list_deliveries(call: Call, query: DeliveryQuery) -> Page[DeliveryView]:
 
 
 @router.post("/v1/bulk/redeliver", parameters=[IDEMPOTENCY_KEY])
-def redeliver_many(call: Call, body: BulkDeliveries) -> BulkResult:
+def redeliver_many(call: ApiCall, body: BulkDeliveries) -> BulkResult:
     """Send again, now, the events that have not reached their receiver, and are not being sent again already."""
     now = call.service.clock.now()
 
@@ -139,7 +139,7 @@ def redeliver_many(call: Call, body: BulkDeliveries) -> BulkResult:
 
 
 @router.post("/v1/bulk/dismiss", parameters=[IDEMPOTENCY_KEY])
-def dismiss_many(call: Call, body: BulkDeliveries) -> BulkResult:
+def dismiss_many(call: ApiCall, body: BulkDeliveries) -> BulkResult:
     """Take the events whose endpoint has been removed off the list of those that have not arrived."""
     index, wanted = body.index_query(call), partial(endpoint_is_removed, call.service, since=call.service.clock.now())
     return act_on_slice(call, body, index, wanted, partial(dismiss, call.service), named=body.named(call))

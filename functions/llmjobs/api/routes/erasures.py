@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache, partial
 
 from llmjobs.api.bulk import LeftToParent, act_on_slice
-from llmjobs.api.router import IDEMPOTENCY_KEY, Call, Router
+from llmjobs.api.router import IDEMPOTENCY_KEY, ApiCall, Router
 from llmjobs.api.routes.jobs import BulkJobs
 from llmjobs.aws.records import Key
 from llmjobs.aws.table import Table
@@ -27,19 +27,19 @@ _PARENTS: dict[str, type[Parent]] = {Batch.kind: Batch, Workflow.kind: Workflow,
 
 
 @router.delete("/v1/tenants/{tenant_id}", access="admin")
-def delete_tenant(call: Call, tenant_id: str) -> Erasing:
+def delete_tenant(call: ApiCall, tenant_id: str) -> Erasing:
     """Stop a tenant's keys and work, and erase all that it has stored. Its usage totals stay."""
     return _erasing(actions.delete_tenant(call.service, call.caller, tenant_id))
 
 
 @router.delete("/v1/batches/{batch_id}")
-def delete_batch(call: Call, batch_id: str) -> Erasing:
+def delete_batch(call: ApiCall, batch_id: str) -> Erasing:
     """Stop a batch, and erase it with its jobs, events and result files. The file that it was made from stays."""
     return _erasing(actions.delete_parent(call.service, call.caller, Batch, batch_id))
 
 
 @router.delete("/v1/workflows/{workflow_id}")
-def delete_workflow(call: Call, workflow_id: str) -> Erasing:
+def delete_workflow(call: ApiCall, workflow_id: str) -> Erasing:
     """Stop a workflow, and erase it with its input, values, jobs and events. The files that it read stay."""
     table = call.service.table
     workflow = load_parent(table, Workflow, workflow_id)
@@ -49,19 +49,19 @@ def delete_workflow(call: Call, workflow_id: str) -> Erasing:
 
 
 @router.delete("/v1/runs/{run_id}")
-def delete_run(call: Call, run_id: str) -> Erasing:
+def delete_run(call: ApiCall, run_id: str) -> Erasing:
     """Stop a run, and erase it with its records, answers, jobs, workflows and events. Its output stays."""
     return _erasing(actions.delete_parent(call.service, call.caller, Run, run_id))
 
 
 @router.get("/v1/erasures/{erasure_id}")
-def get_erasure(call: Call, erasure_id: str) -> ErasureView:
+def get_erasure(call: ApiCall, erasure_id: str) -> ErasureView:
     """How far an erasure has come."""
     return actions.erasure_view(actions.find_erasure(call.service.table, call.caller, erasure_id))
 
 
 @router.post("/v1/bulk/delete", parameters=[IDEMPOTENCY_KEY])
-def delete_jobs(call: Call, body: BulkJobs) -> BulkResult:
+def delete_jobs(call: ApiCall, body: BulkJobs) -> BulkResult:
     """Erase the jobs that a filter selects, except those of a batch, workflow or run that has not ended."""
     if not body.dry_run and not body.model_dump(exclude={"dry_run", "after"}, exclude_none=True):
         message = "Give a filter. To erase every job, set created_before to the present time."

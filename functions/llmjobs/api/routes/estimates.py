@@ -1,6 +1,6 @@
 """/v1/estimates"""
 
-from llmjobs.api.router import Call, Router
+from llmjobs.api.router import ApiCall, Router
 from llmjobs.batches.actions import input_file
 from llmjobs.errors import InvalidField
 from llmjobs.estimates.schemas import Estimate, EstimateRequest
@@ -11,7 +11,7 @@ router = Router()
 
 
 @router.post("/v1/estimates")
-def create_estimate(call: Call, body: EstimateRequest) -> Estimate:
+def create_estimate(call: ApiCall, body: EstimateRequest) -> Estimate:
     """What a batch or a run would cost at each priority, and what was assumed. No provider is called."""
     # Kept out of the cold starts of the routes that are imported with this one.
     from llmjobs.estimates.pricing import estimate

@@ -10,7 +10,7 @@ from pydantic import Field
 from llmjobs import limits
 from llmjobs.api.bulk import BulkRequest, LeftToParent, act_on_slice
 from llmjobs.api.retries import create_once
-from llmjobs.api.router import IDEMPOTENCY_KEY, Call, Raw, Router
+from llmjobs.api.router import IDEMPOTENCY_KEY, ApiCall, Raw, Router
 from llmjobs.aws.indexes import IndexQuery
 from llmjobs.aws.table import Stale
 from llmjobs.errors import Conflict, NotFound
@@ -38,7 +38,7 @@ SUBMIT_HEADERS = [
 class WaitQuery(Query):
     wait: Annotated[int, Field(ge=0, description=f"Seconds to hold the reply; {limits.WAIT_SECONDS} at most.")] = 0
 
-    def seconds(self, call: Call) -> float:
+    def seconds(self, call: ApiCall) -> float:
         """A longer wait is cut short rather than refused, as it only ever was an upper bound.
 
         This takes a seat for the request. When none is free, there is no wait.
@@ -59,12 +59,12 @@ class JobQuery(PageQuery, JobFilter):
 
 
 class BulkJobs(BulkRequest, JobFilter):
-    def named(self, call: Call) -> list[Job] | None:
+    def named(self, call: ApiCall) -> list[Job] | None:
         return call.service.table.get_many(Job, [*map(job_key, set(self.ids))]) if self.ids else None
 
 
 @router.post("/v1/jobs", status=202, parameters=SUBMIT_HEADERS)
-def submit_job(call: Call, query: WaitQuery, body: JobRequest) -> JobView:
+def submit_job(call: ApiCall, query: WaitQuery, body: JobRequest) -> JobView:
     """Submit a call and get its job at once."""
     job = submit_once(call, body)
     call.reply_headers["location"] = f"/v1/jobs/{job.id}"
@@ -74,7 +74,7 @@ def submit_job(call: Call, query: WaitQuery, body: JobRequest) -> JobView:
     return summary(job.but(phase=Ready()))
 
 
-def submit_once(call: Call, request: JobRequest, *, as_response: bool = False) -> Job:
+def submit_once(call: ApiCall, request: JobRequest, *, as_response: bool = False) -> Job:
     caller, has_key = call.caller, bool(request.idempotency_key)
     submit = partial(
         actions.submit, call.service, caller.tenant, request, as_response=as_response, by_admin=caller.is_admin
@@ -83,7 +83,7 @@ def submit_once(call: Call, request: JobRequest, *, as_response: bool = False) -
 
 
 @router.get("/v1/jobs")
-def list_jobs(call: Call, query: JobQuery) -> Page[JobView]:
+def list_jobs(call: ApiCall, query: JobQuery) -> Page[JobView]:
     """Jobs, newest first, without their answers.
 
     A page reads 3,000 jobs at most. So with `model`, `error_code` or `custom_id`, or of running jobs behind a long
@@ -93,18 +93,18 @@ def list_jobs(call: Call, query: JobQuery) -> Page[JobView]:
     return job_page(call, query, index, lambda job: query.admits(job, now))
 
 
-def job_page(call: Call, query: PageQuery, index: IndexQuery[Job], wanted: Callable[[Job], bool]) -> Page[JobView]:
+def job_page(call: ApiCall, query: PageQuery, index: IndexQuery[Job], wanted: Callable[[Job], bool]) -> Page[JobView]:
     jobs, goes_on_from = index.search(query.after, query.limit, wanted)
     return searched_page(summaries(call.service.table, jobs, for_admin=call.caller.is_admin), goes_on_from)
 
 
 @router.get("/v1/jobs/{job_id}")
-def get_job(call: Call, job_id: str, query: WaitQuery) -> JobView:
+def get_job(call: ApiCall, job_id: str, query: WaitQuery) -> JobView:
     """A job, with its answer once it has one. `wait` holds the reply until the job ends."""
     return _awaited(call, find_job(call.service.table, call.caller, job_id), query)
 
 
-def _awaited(call: Call, job: Job, query: WaitQuery) -> JobView:
+def _awaited(call: ApiCall, job: Job, query: WaitQuery) -> JobView:
     if not job.status.is_final:
         job = actions.await_end(call.service.table, job, query.seconds(call))
     return full_view(call.service, job, for_admin=call.caller.is_admin)
@@ -117,7 +117,7 @@ def _awaited(call: Call, job: Job, query: WaitQuery) -> JobView:
         "302": {"description": "A short-lived link to a payload over 4 MB."},
     },
 )
-def get_job_request(call: Call, job_id: str) -> Raw:
+def get_job_request(call: ApiCall, job_id: str) -> Raw:
     """The payload that a job was submitted with."""
     job = find_job(call.service.table, call.caller, job_id)
     content = call.service.shared(Bodies).read_request(job.id)
@@ -130,7 +130,7 @@ def get_job_request(call: Call, job_id: str) -> Raw:
 
 
 @router.get("/v1/jobs/{job_id}/stream")
-def read_stream(call: Call, job_id: str, query: StreamQuery) -> ChunkPage:
+def read_stream(call: ApiCall, job_id: str, query: StreamQuery) -> ChunkPage:
     """The answer's text after a cursor. `wait` holds the reply until there is some."""
 
     def look() -> ChunkPage:
@@ -144,7 +144,7 @@ def read_stream(call: Call, job_id: str, query: StreamQuery) -> ChunkPage:
 
 
 @router.post("/v1/jobs/{job_id}/cancel")
-def cancel_job(call: Call, job_id: str) -> JobView:
+def cancel_job(call: ApiCall, job_id: str) -> JobView:
     """Cancel a job, and cut off its call. A job that has ended is returned as it is."""
     return full_view(
         call.service,
@@ -154,7 +154,7 @@ def cancel_job(call: Call, job_id: str) -> JobView:
 
 
 @router.post("/v1/jobs/{job_id}/retry")
-def retry_job(call: Call, job_id: str) -> JobView:
+def retry_job(call: ApiCall, job_id: str) -> JobView:
     """Run a failed or cancelled job again, under the same id."""
     return full_view(
         call.service,
@@ -164,7 +164,7 @@ def retry_job(call: Call, job_id: str) -> JobView:
 
 
 @router.delete("/v1/jobs/{job_id}")
-def delete_job(call: Call, job_id: str) -> Deleted:
+def delete_job(call: ApiCall, job_id: str) -> Deleted:
     """Erase a job with its request, answers and events, cancelling it first if need be."""
     job = find_job(call.service.table, call.caller, job_id)
     if job.parent:
@@ -176,7 +176,7 @@ def delete_job(call: Call, job_id: str) -> Deleted:
 
 
 @router.post("/v1/bulk/cancel", parameters=[IDEMPOTENCY_KEY])
-def cancel_jobs(call: Call, body: BulkJobs) -> BulkResult:
+def cancel_jobs(call: ApiCall, body: BulkJobs) -> BulkResult:
     """Cancel the unfinished jobs that a filter selects."""
     index, now = body.index_query(call.service, call.scope(body.tenant), (UNFINISHED,)), call.service.clock.now()
 
@@ -191,7 +191,7 @@ def cancel_jobs(call: Call, body: BulkJobs) -> BulkResult:
 
 
 @router.post("/v1/bulk/retry", parameters=[IDEMPOTENCY_KEY])
-def retry_jobs(call: Call, body: BulkJobs) -> BulkResult:
+def retry_jobs(call: ApiCall, body: BulkJobs) -> BulkResult:
     """Run again the failed jobs that a filter selects; or the cancelled ones, given that status.
 
     An ordinary call is skipped unless `ids` names it, since its caller has gone.

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field
 
 from llmjobs.api.ordinary import fields_at_top_level
 from llmjobs.api.retries import create_once
-from llmjobs.api.router import Call, Raw, Router
+from llmjobs.api.router import ApiCall, Raw, Router
 from llmjobs.aws.indexes import IndexQuery
 from llmjobs.batches import actions
 from llmjobs.batches.message_batches import (
@@ -50,7 +50,7 @@ class MessageBatchQuery(Query):
 
 
 @router.post("/v1/messages/count_tokens")
-def count_message_tokens(call: Call, body: Params) -> TokenCountView:
+def count_message_tokens(call: ApiCall, body: Params) -> TokenCountView:
     """The tokens of a message's prompt: the provider's count where it has one, and otherwise an estimate."""
     with fields_at_top_level():
         tokens, is_estimate = count_tokens(
@@ -64,7 +64,7 @@ def count_message_tokens(call: Call, body: Params) -> TokenCountView:
 
 
 @router.post("/v1/messages/batches")
-def create_message_batch(call: Call, body: MessageBatchRequest) -> MessageBatch:
+def create_message_batch(call: ApiCall, body: MessageBatchRequest) -> MessageBatch:
     """Anthropic's Message Batches. It is a batch like any other, in economy unless `priority` says otherwise."""
     request = BatchRequest(input_file_id="inline", endpoint=MESSAGES, **body.model_dump(exclude={"requests"}))
     lines = body.as_lines(fields_in_headers(call.headers))
@@ -75,7 +75,7 @@ def create_message_batch(call: Call, body: MessageBatchRequest) -> MessageBatch:
 
 
 @router.get("/v1/messages/batches")
-def list_message_batches(call: Call, query: MessageBatchQuery) -> MessageBatchPage:
+def list_message_batches(call: ApiCall, query: MessageBatchQuery) -> MessageBatchPage:
     """The message batches of this key's tenant, newest first."""
     now, goes_back = call.service.clock.now(), query.before_id is not None
     index = IndexQuery(call.service.table, Batch, call.caller.tenant, oldest_first=goes_back)
@@ -88,7 +88,7 @@ def list_message_batches(call: Call, query: MessageBatchQuery) -> MessageBatchPa
 
 
 @router.get("/v1/messages/batches/{message_batch_id}")
-def get_message_batch(call: Call, message_batch_id: str) -> MessageBatch:
+def get_message_batch(call: ApiCall, message_batch_id: str) -> MessageBatch:
     """A message batch. /v1/batches has its cost, and its counts while it runs."""
     return message_batch_view(_find(call, message_batch_id))
 
@@ -98,7 +98,7 @@ def get_message_batch(call: Call, message_batch_id: str) -> MessageBatch:
     status=302,
     responses={"302": {"description": "A short-lived link."}},
 )
-def get_message_batch_results(call: Call, message_batch_id: str) -> Raw:
+def get_message_batch_results(call: ApiCall, message_batch_id: str) -> Raw:
     """Redirects to an ended message batch's results: a line of JSON for each request, in their order."""
     batch = _ended(call, message_batch_id)
     if batch.output_file_id is None:
@@ -110,25 +110,25 @@ def get_message_batch_results(call: Call, message_batch_id: str) -> Raw:
 
 
 @router.post("/v1/messages/batches/{message_batch_id}/cancel")
-def cancel_message_batch(call: Call, message_batch_id: str) -> MessageBatch:
+def cancel_message_batch(call: ApiCall, message_batch_id: str) -> MessageBatch:
     """Stop a message batch. Finished results are kept."""
     return message_batch_view(actions.cancel(call.service, _find(call, message_batch_id)))
 
 
 @router.delete("/v1/messages/batches/{message_batch_id}")
-def delete_message_batch(call: Call, message_batch_id: str) -> DeletedMessageBatch:
+def delete_message_batch(call: ApiCall, message_batch_id: str) -> DeletedMessageBatch:
     """Erase a message batch that has ended, with its jobs and results."""
     delete_parent(call.service, call.caller, Batch, _ended(call, message_batch_id).id)
     return DeletedMessageBatch(id=message_batch_id)
 
 
-def _find(call: Call, batch_id: str) -> Batch:
+def _find(call: ApiCall, batch_id: str) -> Batch:
     if not (batch := find_parent(call.service.table, call.caller, Batch, batch_id)).of_messages:
         raise no_such_parent(Batch, batch_id)
     return batch
 
 
-def _ended(call: Call, batch_id: str) -> Batch:
+def _ended(call: ApiCall, batch_id: str) -> Batch:
     if (batch := _find(call, batch_id)).is_open:
         raise RequestError(f"{batch.id} has not ended. Wait for it, or cancel it first.", code="batch_not_ended")
     return batch

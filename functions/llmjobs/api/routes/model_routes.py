@@ -1,6 +1,6 @@
 """/v1/routes: where each model name leads."""
 
-from llmjobs.api.router import Call, Router
+from llmjobs.api.router import ApiCall, Router
 from llmjobs.jobs.waiting.causes import ROUTES
 from llmjobs.jobs.waiting.waking import wake
 from llmjobs.providers import editing
@@ -16,13 +16,13 @@ class _Named(Input):
 
 
 @router.get("/v1/routes", access="admin")
-def list_routes(call: Call) -> Page[RouteView]:
+def list_routes(call: ApiCall) -> Page[RouteView]:
     """The routes by name, from the settings file and stored."""
     return page_of(list(call.service.shared(Providers).present_catalog().route_views().values()))
 
 
 @router.put("/v1/routes/{route}", access="admin", ends_in_name=True)
-def put_route(call: Call, route: str, body: RouteRequest) -> RouteView:
+def put_route(call: ApiCall, route: str, body: RouteRequest) -> RouteView:
     """Make or replace a route. It is in force everywhere within 30 s.
 
     In its name, `*` stands for any text. An exact name goes first, and then the pattern that spells most of the name.
@@ -33,7 +33,7 @@ def put_route(call: Call, route: str, body: RouteRequest) -> RouteView:
 
 
 @router.delete("/v1/routes/{route}", access="admin", ends_in_name=True)
-def delete_route(call: Call, route: str) -> Deleted:
+def delete_route(call: ApiCall, route: str) -> Deleted:
     """Delete a stored route. If the settings file has one of this name, that is in force again."""
     editing.delete_route(call.service, route)
     wake(call.service, ROUTES)

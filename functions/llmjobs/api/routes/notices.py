@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from llmjobs.api.router import Call, Router
+from llmjobs.api.router import ApiCall, Router
 from llmjobs.overview.notices import Notice, notices_for
 from llmjobs.shapes import Page, Query, TenantName, page_of
 
@@ -16,6 +16,6 @@ class NoticeQuery(Query):
 
 
 @router.get("/v1/notices")
-def list_notices(call: Call, query: NoticeQuery) -> Page[Notice]:
+def list_notices(call: ApiCall, query: NoticeQuery) -> Page[Notice]:
     """What holds calls up: a pause, a spent budget, a refused key or an outage."""
     return page_of(notices_for(call.service, call.scope(query.tenant)))

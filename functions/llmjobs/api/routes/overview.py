@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from llmjobs.api.on_behalf import existing_scope
-from llmjobs.api.router import Call, Router
+from llmjobs.api.router import ApiCall, Router
 from llmjobs.aws.table import Table
 from llmjobs.limits import HOUR, MINUTE
 from llmjobs.overview.activity import EVERYONE, Activity, Figures, activity_partition
@@ -37,7 +37,7 @@ class OverviewQuery(Query):
 
 
 @router.get("/v1/overview")
-def get_overview(call: Call, query: OverviewQuery) -> Overview:
+def get_overview(call: ApiCall, query: OverviewQuery) -> Overview:
     """Backlog, outcomes, waiting time and spend over time. The figures trail the jobs by about a minute."""
     service, tenant, scale = call.service, existing_scope(call, query.tenant), _SCALES[query.window]
     now = int(service.clock.now())

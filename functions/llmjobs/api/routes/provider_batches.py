@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Literal
 
-from llmjobs.api.router import Call, Router
+from llmjobs.api.router import ApiCall, Router
 from llmjobs.api.routes.jobs import job_page
 from llmjobs.aws.indexes import IndexQuery
 from llmjobs.jobs.schemas import JobView
@@ -22,7 +22,7 @@ class ProviderBatchQuery(PageQuery):
 
 
 @router.get("/v1/provider_batches")
-def list_provider_batches(call: Call, query: ProviderBatchQuery) -> Page[ProviderBatchView]:
+def list_provider_batches(call: ApiCall, query: ProviderBatchQuery) -> Page[ProviderBatchView]:
     """The batches that were made at providers for economy jobs in the last week, newest first."""
     states = {"open": [OPEN], "ended": [ENDED, LEFT], None: [OPEN, ENDED, LEFT]}[query.status]
     index = IndexQuery(call.service.table, ProviderBatch, call.scope(query.tenant), states)
@@ -31,13 +31,13 @@ def list_provider_batches(call: Call, query: ProviderBatchQuery) -> Page[Provide
 
 
 @router.get("/v1/provider_batches/{provider_batch_id}")
-def get_provider_batch(call: Call, provider_batch_id: str) -> ProviderBatchView:
+def get_provider_batch(call: ApiCall, provider_batch_id: str) -> ProviderBatchView:
     """A provider batch, by our id for it."""
     return _views(call, [find_provider_batch(call.service, call.caller, provider_batch_id)])[0]
 
 
 @router.get("/v1/provider_batches/{provider_batch_id}/jobs")
-def list_provider_batch_jobs(call: Call, provider_batch_id: str, query: PageQuery) -> Page[JobView]:
+def list_provider_batch_jobs(call: ApiCall, provider_batch_id: str, query: PageQuery) -> Page[JobView]:
     """The jobs that were put into a provider batch, newest first. A page may be short, as in the list of all jobs."""
     batch = find_provider_batch(call.service, call.caller, provider_batch_id)
     first, last = batch.job_range or ("0", "~")
@@ -50,7 +50,7 @@ def list_provider_batch_jobs(call: Call, provider_batch_id: str, query: PageQuer
     return job_page(call, query, index, is_member)
 
 
-def _views(call: Call, batches: list[ProviderBatch]) -> list[ProviderBatchView]:
+def _views(call: ApiCall, batches: list[ProviderBatch]) -> list[ProviderBatchView]:
     quoted = {job_key(error.member.job_id) for batch in batches for error in batch.errors if error.member}
     jobs = {job.id: job for job in call.service.table.get_many(Job, list(quoted))}
     return [_view(batch, jobs) for batch in batches]

@@ -1,6 +1,6 @@
 """A tenant's own keys for providers."""
 
-from llmjobs.api.router import Call, Router
+from llmjobs.api.router import ApiCall, Router
 from llmjobs.api.routes.tenants import visible_tenant
 from llmjobs.jobs.waiting.waking import wake
 from llmjobs.pacing.standing import Standing, shown_standing
@@ -15,7 +15,7 @@ router = Router()
 
 
 @router.get("/v1/tenants/{tenant_id}/provider_keys")
-def list_provider_keys(call: Call, tenant_id: str) -> Page[ProviderKeyView]:
+def list_provider_keys(call: ApiCall, tenant_id: str) -> Page[ProviderKeyView]:
     """The providers at which a tenant has a key of its own. No reply ever holds a key."""
     tenant = visible_tenant(call, tenant_id)
     call.service.shared(Providers).catch_up()
@@ -24,7 +24,7 @@ def list_provider_keys(call: Call, tenant_id: str) -> Page[ProviderKeyView]:
 
 
 @router.put("/v1/tenants/{tenant_id}/provider_keys/{provider}")
-def put_provider_key(call: Call, tenant_id: str, provider: str, body: ProviderKeyRequest) -> ProviderKeyView:
+def put_provider_key(call: ApiCall, tenant_id: str, provider: str, body: ProviderKeyRequest) -> ProviderKeyView:
     """Set or rotate a tenant's own key. All its calls to that provider then use it, and never the operator's."""
     name = visible_tenant(call, tenant_id).id
     tenant = editing.put_own_key(call.service, name, provider, body.api_key, by_admin=call.caller.is_admin)
@@ -33,7 +33,7 @@ def put_provider_key(call: Call, tenant_id: str, provider: str, body: ProviderKe
 
 
 @router.delete("/v1/tenants/{tenant_id}/provider_keys/{provider}", access="admin")
-def delete_provider_key(call: Call, tenant_id: str, provider: str) -> Deleted:
+def delete_provider_key(call: ApiCall, tenant_id: str, provider: str) -> Deleted:
     """Delete a tenant's own key, so that the operator's pays again. Work that the provider already has is finished."""
     editing.delete_own_key(call.service, visible_tenant(call, tenant_id).id, provider)
     wake(call.service, tenant_id)

@@ -1,7 +1,7 @@
 """/v1/providers/{provider}/tests"""
 
 from llmjobs.api.on_behalf import existing_scope
-from llmjobs.api.router import Call, Router
+from llmjobs.api.router import ApiCall, Router
 from llmjobs.aws.layout import JOBS
 from llmjobs.aws.queues import Message, Outgoing
 from llmjobs.aws.records import Key
@@ -18,7 +18,7 @@ router = Router()
 
 
 @router.post("/v1/providers/{provider}/tests", access="admin", status=202)
-def create_provider_test(call: Call, provider: str, body: ProviderTestRequest) -> ProviderTestView:
+def create_provider_test(call: ApiCall, provider: str, body: ProviderTestRequest) -> ProviderTestView:
     """Have a worker make one call of one token, even to a provider that is paused. It is in no tenant's usage."""
     service, now = call.service, call.service.clock.now()
     tenant = existing_scope(call, body.tenant)
@@ -41,7 +41,7 @@ def create_provider_test(call: Call, provider: str, body: ProviderTestRequest) -
 
 
 @router.get("/v1/providers/{provider}/tests/{test_id}", access="admin")
-def get_provider_test(call: Call, provider: str, test_id: str) -> ProviderTestView:
+def get_provider_test(call: ApiCall, provider: str, test_id: str) -> ProviderTestView:
     """A test ends within 90 s, and is kept for 15 minutes."""
     test = call.service.table.get(ProviderTest, Key(test_id, ProviderTest.kind))
     if test is None or test.provider != provider:

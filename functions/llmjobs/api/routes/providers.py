@@ -1,6 +1,6 @@
 """/v1/providers: their settings and state, and the operator's pause."""
 
-from llmjobs.api.router import Call, Router
+from llmjobs.api.router import ApiCall, Router
 from llmjobs.errors import NotFound
 from llmjobs.jobs.waiting.causes import CAUSES, Cause
 from llmjobs.jobs.waiting.waking import KEY_CHECK, key_check, wake
@@ -18,7 +18,7 @@ router = Router()
 
 
 @router.get("/v1/providers", access="admin")
-def list_providers(call: Call) -> Page[ProviderView]:
+def list_providers(call: ApiCall) -> Page[ProviderView]:
     """The providers, with the models that have had trouble in the last hour.
 
     `failing` means that every call has failed since `since`, but too few to open the circuit, or that the
@@ -30,7 +30,7 @@ def list_providers(call: Call) -> Page[ProviderView]:
 
 
 @router.put("/v1/providers/{provider}", access="admin")
-def put_provider(call: Call, provider: str, body: ProviderRequest) -> ProviderView:
+def put_provider(call: ApiCall, provider: str, body: ProviderRequest) -> ProviderView:
     """Make or replace a provider, or rotate its key. It is in force everywhere within 30 s.
 
     It overrides the settings file's entry of that name. Work that the provider already has is finished.
@@ -41,7 +41,7 @@ def put_provider(call: Call, provider: str, body: ProviderRequest) -> ProviderVi
 
 
 @router.delete("/v1/providers/{provider}", access="admin")
-def delete_provider(call: Call, provider: str) -> Deleted:
+def delete_provider(call: ApiCall, provider: str) -> Deleted:
     """Delete a stored provider. If the settings file has one of this name, that is in force again."""
     editing.delete_provider(call.service, provider)
     wake(call.service, provider)
@@ -49,13 +49,13 @@ def delete_provider(call: Call, provider: str) -> Deleted:
 
 
 @router.post("/v1/providers/{provider}/pause", access="admin")
-def pause_provider(call: Call, provider: str) -> ProviderView:
+def pause_provider(call: ApiCall, provider: str) -> ProviderView:
     """Start no more calls to a provider. Its jobs fall back, or wait."""
     return _switch(call.service, provider, paused=True)
 
 
 @router.post("/v1/providers/{provider}/resume", access="admin")
-def resume_provider(call: Call, provider: str) -> ProviderView:
+def resume_provider(call: ApiCall, provider: str) -> ProviderView:
     """Let calls start again. Waiting jobs start within seconds."""
     return _switch(call.service, provider, paused=False)
 

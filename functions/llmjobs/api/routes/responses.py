@@ -5,7 +5,7 @@ from typing import Any
 from llmjobs import limits
 from llmjobs.api import ordinary
 from llmjobs.api.relaying import followed
-from llmjobs.api.router import Call, Raw, Router, detail_of
+from llmjobs.api.router import ApiCall, Raw, Router, detail_of
 from llmjobs.api.routes.jobs import submit_once
 from llmjobs.aws.references import ByReference
 from llmjobs.errors import InvalidField, NotFound
@@ -37,7 +37,7 @@ _REPLIES: dict[str, Any] = {
 
 
 @router.post("/v1/responses", responses=_REPLIES)
-def create_response(call: Call, body: ResponseRequest) -> ResponseView | Raw:
+def create_response(call: ApiCall, body: ResponseRequest) -> ResponseView | Raw:
     """Start a background response; or without `background`, wait for one as an ordinary call.
 
     With `background` and `stream`, only the streaming address waits for the end. Elsewhere the reply holds the events
@@ -68,7 +68,7 @@ def create_response(call: Call, body: ResponseRequest) -> ResponseView | Raw:
     return _encoded(call, response_view(job.but(phase=Ready()), payload, {}), starting_after)
 
 
-def _as_ordinary_call(call: Call, body: ResponseRequest) -> Raw:
+def _as_ordinary_call(call: ApiCall, body: ResponseRequest) -> Raw:
     if "expires_in_seconds" in body.model_fields_set:
         raise InvalidField("expires_in_seconds", "needs background: an ordinary call lasts as long as its caller waits")
     given = body.model_dump(exclude_unset=True, exclude={"background"})
@@ -76,7 +76,7 @@ def _as_ordinary_call(call: Call, body: ResponseRequest) -> Raw:
 
 
 @router.get("/v1/responses")
-def list_responses(call: Call, query: ReferenceQuery) -> Page[ResponseView]:
+def list_responses(call: ApiCall, query: ReferenceQuery) -> Page[ResponseView]:
     """The responses with a reference, newest first, without their output and settings."""
     owner, now = call.scope(query.tenant), call.service.clock.now()
     index = ByReference(call.service.table, Job, owner, STATES, reference=query.reference)
@@ -89,7 +89,7 @@ def list_responses(call: Call, query: ReferenceQuery) -> Page[ResponseView]:
 
 
 @router.get("/v1/responses/{response_id}", responses=_REPLIES)
-def get_response(call: Call, response_id: str, query: ResponseQuery) -> ResponseView | Raw:
+def get_response(call: ApiCall, response_id: str, query: ResponseQuery) -> ResponseView | Raw:
     """A response, or with `stream` its events after `starting_after`.
 
     The HTTP API cuts a request at 30 s, so there a stream waits by redirecting to itself, for about 8 minutes.
@@ -111,20 +111,20 @@ def get_response(call: Call, response_id: str, query: ResponseQuery) -> Response
 
 
 @router.post("/v1/responses/{response_id}/cancel", responses=_REPLIES)
-def cancel_response(call: Call, response_id: str) -> ResponseView | Raw:
+def cancel_response(call: ApiCall, response_id: str) -> ResponseView | Raw:
     """Cancel a response. One that has ended is returned as it is."""
     return _reply(call, actions.cancel(call.service, _find(call, response_id)))
 
 
 @router.delete("/v1/responses/{response_id}")
-def delete_response(call: Call, response_id: str) -> Deleted:
+def delete_response(call: ApiCall, response_id: str) -> Deleted:
     """Erase a response and its job."""
     job = _find(call, response_id)
     actions.delete(call.service, job)
     return Deleted(id=response_id_of(job.id), object="response")
 
 
-def _find(call: Call, response_id: str) -> Job:
+def _find(call: ApiCall, response_id: str) -> Job:
     missing = NotFound(f"There is no response {response_id}.", param="response_id")
     try:
         job = find_job(call.service.table, call.caller, job_id_of(response_id))
@@ -135,7 +135,7 @@ def _find(call: Call, response_id: str) -> Job:
     return job
 
 
-def _encoded(call: Call, view: ResponseView, starting_after: int | None) -> Raw:
+def _encoded(call: ApiCall, view: ResponseView, starting_after: int | None) -> Raw:
     if starting_after is None:
         return Raw(view.model_dump_json().encode())
     relay = Relay(RESPONSES, starting_after=starting_after)
@@ -146,7 +146,7 @@ def _encoded(call: Call, view: ResponseView, starting_after: int | None) -> Raw:
     return Raw(events, EVENT_STREAM)
 
 
-def _reply(call: Call, job: Job, starting_after: int | None = None) -> Raw:
+def _reply(call: ApiCall, job: Job, starting_after: int | None = None) -> Raw:
     if call.can_stream:
         check_size(job)
     reply = _encoded(call, load_response(call.service, job), starting_after)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from llmjobs.api.router import Call, Router
+from llmjobs.api.router import ApiCall, Router
 from llmjobs.search.schemas import SearchResult
 from llmjobs.search.searching import search
 from llmjobs.shapes import Query
@@ -17,7 +17,7 @@ class SearchQuery(Query):
 
 
 @router.get("/v1/search")
-def find_anything(call: Call, query: SearchQuery) -> SearchResult:
+def find_anything(call: ApiCall, query: SearchQuery) -> SearchResult:
     """What has this id, this shortened id or this reference. An admin also finds tenants, providers and routes by name.
 
     A shortened id is compared with the newest 20,000 of its kind. `GET /v1/jobs` finds a `custom_id`.

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from llmjobs import limits
 from llmjobs.api.following import Looks
-from llmjobs.api.router import Call, Raw, Router
+from llmjobs.api.router import ApiCall, Raw, Router
 from llmjobs.aws.table import is_outage
 from llmjobs.errors import InvalidField, RequestError, TooManyWaiting
 from llmjobs.jobs.state.model import Job
@@ -49,13 +49,13 @@ class LinkQuery(EventsQuery):
 
 
 @router.get("/v1/jobs/{job_id}/events", **_EVENTS)
-def get_job_events(call: Call, job_id: str, query: EventsQuery) -> Raw:
+def get_job_events(call: ApiCall, job_id: str, query: EventsQuery) -> Raw:
     """The answer's text as the events `text`, `reset` and `done`. If the reply ends before `done`, connect again."""
     return _reply(call, find_job(call.service.table, call.caller, job_id), query, math.inf)
 
 
 @router.post("/v1/jobs/{job_id}/stream_link")
-def create_stream_link(call: Call, job_id: str, body: LinkRequest) -> LinkView:
+def create_stream_link(call: ApiCall, job_id: str, body: LinkRequest) -> LinkView:
     """A link to this job's events that needs no key, for a browser."""
     job = find_job(call.service.table, call.caller, job_id)
     link, token = create_link(call.service.table, job, call.caller, body.expires_in_seconds)
@@ -64,7 +64,7 @@ def create_stream_link(call: Call, job_id: str, body: LinkRequest) -> LinkView:
 
 
 @router.get("/v1/streams/{job_id}", access="public", **_EVENTS)
-def open_stream_link(call: Call, job_id: str, query: LinkQuery) -> Raw:
+def open_stream_link(call: ApiCall, job_id: str, query: LinkQuery) -> Raw:
     """Where a stream link leads: the job's events, for any origin."""
     call.reply_headers |= _ANY_ORIGIN
     try:
@@ -80,7 +80,7 @@ def open_stream_link(call: Call, job_id: str, query: LinkQuery) -> Raw:
 
 
 @router.route("OPTIONS", "/v1/streams/{job_id}", access="public", responses={"200": {"description": "Allowed."}})
-def allow_other_origins(call: Call, job_id: str) -> Raw:
+def allow_other_origins(call: ApiCall, job_id: str) -> Raw:
     """A browser asks this before it lets a script send Last-Event-ID."""
     allowed = {"access-control-allow-headers": f"{_LAST_ID}, cache-control", "access-control-max-age": str(limits.DAY)}
     call.reply_headers |= _ANY_ORIGIN | allowed
@@ -88,7 +88,7 @@ def allow_other_origins(call: Call, job_id: str) -> Raw:
 
 
 @router.get("/v1/stream_check", responses=_EVENTS["responses"])
-def check_streaming(call: Call) -> Raw:
+def check_streaming(call: ApiCall) -> Raw:
     """Two events, a second apart. If they arrive together, something between you and the service buffers."""
 
     def events() -> Iterator[bytes]:
@@ -101,7 +101,7 @@ def check_streaming(call: Call) -> Raw:
     return Raw(content_type=EVENT_STREAM, rest=events())
 
 
-def _reply(call: Call, job: Job, query: EventsQuery, until: float) -> Raw:
+def _reply(call: ApiCall, job: Job, query: EventsQuery, until: float) -> Raw:
     if (last := call.header(_LAST_ID)) == DONE:
         raise StreamEnded("This stream has ended. Close it at the event `done`.")
     if last and not re.fullmatch(r"[0-9]{1,17}", last):
@@ -116,7 +116,7 @@ def _reply(call: Call, job: Job, query: EventsQuery, until: float) -> Raw:
     return Raw(come_back_in(pause), EVENT_STREAM, rest=events)
 
 
-def _events(call: Call, job: Job, after: int, until: float) -> Iterator[bytes]:
+def _events(call: ApiCall, job: Job, after: int, until: float) -> Iterator[bytes]:
     """A reader who has gone may go unnoticed, so a silence ends the reply too. One who is there comes back."""
     service, looks, reader = call.service, Looks(call, until), TextEvents(call.service, after)
     with tolerated("read chunks", job=job.id):
@@ -136,4 +136,4 @@ def _events(call: Call, job: Job, after: int, until: float) -> Iterator[bytes]:
 
 def _waits_long(job: Job, now: float) -> bool:
     """No function should run while a job waits for money, a provider batch or the end of an outage."""
-    return bool(job.waiting_for) and (job.step_at or math.inf) > now + limits.WAIT_SECONDS
+    return bool(job.waiting_for) and (job.move_at or math.inf) > now + limits.WAIT_SECONDS

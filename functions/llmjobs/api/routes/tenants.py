@@ -3,8 +3,8 @@
 from itertools import islice
 from typing import Any
 
-from llmjobs.api.router import IDEMPOTENCY_KEY, Call, Router
-from llmjobs.costs.budgets import budget_account, review_budget
+from llmjobs.api.router import IDEMPOTENCY_KEY, ApiCall, Router
+from llmjobs.costs.budgets import budget_fund, review_budget
 from llmjobs.costs.ledger import Ledger
 from llmjobs.errors import Conflict, InvalidField, NotFound
 from llmjobs.ids import digest
@@ -39,13 +39,13 @@ class TenantQuery(PageQuery):
 
 
 @router.get("/v1/me")
-def get_own_key(call: Call) -> KeyView:
+def get_own_key(call: ApiCall) -> KeyView:
     """The key that this request was made with, with the tenant and role that it acts in."""
     return keys.key_view(call.caller)
 
 
 @router.post("/v1/keys", access="admin", parameters=[IDEMPOTENCY_KEY])
-def create_key(call: Call, body: KeyRequest) -> CreatedKey:
+def create_key(call: ApiCall, body: KeyRequest) -> CreatedKey:
     """Make an API key. An admin key sees and controls every tenant."""
     tenant = body.tenant or call.caller.tenant
     if receipt := call.receipt(tenant):
@@ -59,7 +59,7 @@ def create_key(call: Call, body: KeyRequest) -> CreatedKey:
 
 
 @router.get("/v1/keys", access="admin")
-def list_keys(call: Call, query: KeyQuery) -> Page[KeyView]:
+def list_keys(call: ApiCall, query: KeyQuery) -> Page[KeyView]:
     """Keys, newest first, expired and revoked ones included."""
     after = keys.find_key(call.service.table, query.after) if query.after else None
     found = list(islice(keys.newest_first(call.service.table, query.tenant, after), query.limit + 1))
@@ -67,14 +67,14 @@ def list_keys(call: Call, query: KeyQuery) -> Page[KeyView]:
 
 
 @router.delete("/v1/keys/{key_id}", access="admin")
-def revoke_key(call: Call, key_id: str) -> RevokedKey:
+def revoke_key(call: ApiCall, key_id: str) -> RevokedKey:
     """Revoke a key. It and its stream links stop working within 30 s. Its schedules go on, and the reply names them."""
     key = keys.revoke_key(call.service, key_id)
     return RevokedKey(**keys.key_view(key).model_dump(), schedules=schedules_of(call.service.table, key))
 
 
 @router.post("/v1/tenants", access="admin")
-def create_tenant(call: Call, body: NewTenant) -> TenantView:
+def create_tenant(call: ApiCall, body: NewTenant) -> TenantView:
     """Make a tenant."""
     if (found := find_tenant(call.service.table, body.id)) and not found.erasure_id:
         raise Conflict(f"Tenant {body.id} exists already.", param="id", code="tenant_exists")
@@ -82,7 +82,7 @@ def create_tenant(call: Call, body: NewTenant) -> TenantView:
 
 
 @router.get("/v1/tenants")
-def list_tenants(call: Call, query: TenantQuery) -> Page[TenantView]:
+def list_tenants(call: ApiCall, query: TenantQuery) -> Page[TenantView]:
     """Tenants by name. A member sees only its own."""
     tenants = [
         each
@@ -94,30 +94,30 @@ def list_tenants(call: Call, query: TenantQuery) -> Page[TenantView]:
 
 
 @router.get("/v1/tenants/{tenant_id}")
-def get_tenant(call: Call, tenant_id: str) -> TenantView:
+def get_tenant(call: ApiCall, tenant_id: str) -> TenantView:
     """A tenant's settings and this month's spend."""
     return _tenant_view(call.service, visible_tenant(call, tenant_id))
 
 
 @router.post("/v1/tenants/{tenant_id}", access="admin")
-def update_tenant(call: Call, tenant_id: str, body: TenantSettings) -> TenantView:
+def update_tenant(call: ApiCall, tenant_id: str, body: TenantSettings) -> TenantView:
     """Change a tenant's settings."""
     return _change(call.service, visible_tenant(call, tenant_id).id, body.model_dump(exclude_unset=True))
 
 
 @router.post("/v1/tenants/{tenant_id}/pause", access="admin")
-def pause_tenant(call: Call, tenant_id: str) -> TenantView:
+def pause_tenant(call: ApiCall, tenant_id: str) -> TenantView:
     """Start no more of this tenant's calls. Its jobs are still accepted, and wait."""
     return _change(call.service, visible_tenant(call, tenant_id).id, {"paused": True})
 
 
 @router.post("/v1/tenants/{tenant_id}/resume", access="admin")
-def resume_tenant(call: Call, tenant_id: str) -> TenantView:
+def resume_tenant(call: ApiCall, tenant_id: str) -> TenantView:
     """Let this tenant's calls start again. Waiting jobs start within seconds."""
     return _change(call.service, visible_tenant(call, tenant_id).id, {"paused": False})
 
 
-def visible_tenant(call: Call, name: str) -> Tenant:
+def visible_tenant(call: ApiCall, name: str) -> Tenant:
     if call.caller.may_see(name) and (tenant := find_tenant(call.service.table, name)) and not tenant.erased_at:
         return tenant
     raise NotFound(f"There is no tenant {name}.", param="tenant_id")
@@ -138,7 +138,7 @@ def _change(service: Service, name: str, settings: dict[str, Any]) -> TenantView
 
 
 def _tenant_view(service: Service, tenant: Tenant) -> TenantView:
-    month, budget = month_of(service.clock.now()), budget_account(service, tenant)
+    month, budget = month_of(service.clock.now()), budget_fund(service, tenant)
     used = Tally.total(row.tally for row in usage_between(service.table, tenant.id, tenant.generation, month, month))
     return TenantView(
         **tenant.model_dump() | {"created_at": int(tenant.created_at)},

@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
-from llmjobs.api.router import Call, Router
+from llmjobs.api.router import ApiCall, Router
 from llmjobs.errors import InvalidField
 from llmjobs.shapes import Page, Query, TenantName, page_of
 from llmjobs.tags.seen import names_between
@@ -30,14 +30,14 @@ class PeriodQuery(Query):
     start: Annotated[date | None, Field(description="The first day, in UTC. By default 30 days before `end`.")] = None
     end: Annotated[date | None, Field(description="The last day. By default today.")] = None
 
-    def days(self, call: Call) -> tuple[str, str]:
+    def days(self, call: ApiCall) -> tuple[str, str]:
         end = self.end or date.fromisoformat(day_of(call.service.clock.now()))
         start = self.start or end - min(timedelta(30), end - date.min)
         if not 0 <= (end - start).days < _DAYS:
             raise InvalidField("start", f"must be on or before end, and less than {_DAYS} days before it")
         return start.isoformat(), end.isoformat()
 
-    def tenants(self, call: Call) -> list[Tenant]:
+    def tenants(self, call: ApiCall) -> list[Tenant]:
         table, scope = call.service.table, call.scope(self.tenant)
         return [find_tenant(table, scope) or Tenant(id=scope)] if scope else all_tenants(table)
 
@@ -59,7 +59,7 @@ class _Group(NamedTuple):
 
 
 @router.get("/v1/usage")
-def list_usage(call: Call, query: UsageQuery) -> Page[UsageRow]:
+def list_usage(call: ApiCall, query: UsageQuery) -> Page[UsageRow]:
     """Jobs, tokens and estimated cost by day, tenant and model. The sums trail the jobs by about a minute."""
     totals, tag_bytes = defaultdict[_Group, Tally](Tally), 0
     for group, tally in _parts(call, query):
@@ -72,14 +72,14 @@ def list_usage(call: Call, query: UsageQuery) -> Page[UsageRow]:
 
 
 @router.get("/v1/usage/tags")
-def list_used_tags(call: Call, query: PeriodQuery) -> Page[UsedTag]:
+def list_used_tags(call: ApiCall, query: PeriodQuery) -> Page[UsedTag]:
     """The names that `by_tag` can take: those that were used in the months of these days."""
     table, days = call.service.table, query.days(call)
     months = (month for tenant in query.tenants(call) for month in names_between(table, tenant.id, *days))
     return page_of([UsedTag(name=name) for name in sorted({name for month in months for name in month.texts})])
 
 
-def _parts(call: Call, query: UsageQuery) -> Iterator[tuple[_Group, Tally]]:
+def _parts(call: ApiCall, query: UsageQuery) -> Iterator[tuple[_Group, Tally]]:
     table, days = call.service.table, query.days(call)
     for tenant in query.tenants(call):
         for generation, erased_at in enumerate([*tenant.earlier, 0]):

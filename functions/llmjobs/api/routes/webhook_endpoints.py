@@ -4,14 +4,22 @@ from typing import Literal, get_args
 
 from llmjobs import limits
 from llmjobs.api.on_behalf import OnBehalf
-from llmjobs.api.router import IDEMPOTENCY_KEY, Call, Router
+from llmjobs.api.router import IDEMPOTENCY_KEY, ApiCall, Router
 from llmjobs.errors import NotFound, RequestError
 from llmjobs.guard import check_at_submit
 from llmjobs.idempotency import filled, once
 from llmjobs.ids import new_id
 from llmjobs.shapes import Deleted, Input, Output, Page, PageQuery, page_of
 from llmjobs.webhooks.deliveries import event_body
-from llmjobs.webhooks.endpoints import OWN_URL, Endpoint, add_endpoint, endpoint_key, endpoints_of, new_secret, rotate
+from llmjobs.webhooks.endpoints import (
+    OWN_URL,
+    WebhookEndpoint,
+    add_endpoint,
+    endpoint_key,
+    endpoints_of,
+    new_secret,
+    rotate,
+)
 from llmjobs.webhooks.schemas import (
     EndpointChange,
     EndpointTest,
@@ -42,43 +50,45 @@ class EventTypes(Output):
 
 
 @router.get("/v1/webhook_event_types")
-def list_event_types(call: Call) -> EventTypes:
+def list_event_types(call: ApiCall) -> EventTypes:
     """The events that an endpoint can take."""
     return EventTypes(data=list(get_args(EventType)))
 
 
 @router.post("/v1/webhook_endpoints", parameters=[IDEMPOTENCY_KEY])
-def create_endpoint(call: Call, query: OnBehalf, body: NewEndpoint) -> EndpointWithSecret:
+def create_endpoint(call: ApiCall, query: OnBehalf, body: NewEndpoint) -> EndpointWithSecret:
     """Send these kinds of event, for all of this tenant's work, to a URL. The secret is shown only here."""
     tenant = query.tenant_for(call)
     check_at_submit(call.service, body.url, "url")
     now = call.service.clock.now()
-    endpoint = Endpoint(id=new_id("we", now), tenant=tenant, created_at=now, secret=new_secret(), **body.model_dump())
+    endpoint = WebhookEndpoint(
+        id=new_id("we", now), tenant=tenant, created_at=now, secret=new_secret(), **body.model_dump()
+    )
     table = call.service.table
     made = once(
         table,
         call.receipt(tenant),
         make=lambda receipt: add_endpoint(table, endpoint, *filled(receipt, endpoint.id, now + limits.DAY)),
-        find=lambda endpoint_id: table.get(Endpoint, endpoint_key(tenant, endpoint_id)),
+        find=lambda endpoint_id: table.get(WebhookEndpoint, endpoint_key(tenant, endpoint_id)),
     )
     return _with_secret(made)
 
 
 @router.get("/v1/webhook_endpoints")
-def list_endpoints(call: Call, query: EndpointQuery) -> Page[EndpointView]:
+def list_endpoints(call: ApiCall, query: EndpointQuery) -> Page[EndpointView]:
     """This tenant's endpoints, newest first."""
     found = [each for each in reversed(_all(call, query.tenant_for(call))) if each.id < (query.after or "~")]
     return page_of([_view(each) for each in found[: query.limit]], has_more=len(found) > query.limit)
 
 
 @router.get("/v1/webhook_endpoints/{endpoint_id}")
-def get_endpoint(call: Call, endpoint_id: str, query: OnBehalf) -> EndpointView:
+def get_endpoint(call: ApiCall, endpoint_id: str, query: OnBehalf) -> EndpointView:
     """An endpoint, without its secret."""
     return _view(_find(call, endpoint_id, query))
 
 
 @router.post("/v1/webhook_endpoints/{endpoint_id}")
-def update_endpoint(call: Call, endpoint_id: str, query: OnBehalf, body: EndpointChange) -> EndpointView:
+def update_endpoint(call: ApiCall, endpoint_id: str, query: OnBehalf, body: EndpointChange) -> EndpointView:
     """Change an endpoint. Events that are still being tried go to its new URL."""
     endpoint, changes = _find(call, endpoint_id, query), body.model_dump(exclude_none=True)
     if body.url:
@@ -87,14 +97,16 @@ def update_endpoint(call: Call, endpoint_id: str, query: OnBehalf, body: Endpoin
 
 
 @router.delete("/v1/webhook_endpoints/{endpoint_id}")
-def delete_endpoint(call: Call, endpoint_id: str, query: OnBehalf) -> Deleted:
+def delete_endpoint(call: ApiCall, endpoint_id: str, query: OnBehalf) -> Deleted:
     """Remove an endpoint. Events that are still being tried end as undelivered."""
     call.service.table.delete([_find(call, endpoint_id, query).key])
     return Deleted(id=endpoint_id, object="webhook_endpoint.deleted")
 
 
 @router.post("/v1/webhook_endpoints/{endpoint_id}/rotate_secret")
-def rotate_endpoint_secret(call: Call, endpoint_id: str, query: OnBehalf, body: EndpointRotation) -> EndpointWithSecret:
+def rotate_endpoint_secret(
+    call: ApiCall, endpoint_id: str, query: OnBehalf, body: EndpointRotation
+) -> EndpointWithSecret:
     """Make a new secret."""
     return _with_secret(
         rotate(call.service.table, _find(call, endpoint_id, query), overlap=body.keep_old_secret_active_for_24_hours)
@@ -102,7 +114,7 @@ def rotate_endpoint_secret(call: Call, endpoint_id: str, query: OnBehalf, body: 
 
 
 @router.post("/v1/webhook_endpoints/{endpoint_id}/test")
-def send_test_event(call: Call, endpoint_id: str, query: OnBehalf, body: TestRequest) -> EndpointTest:
+def send_test_event(call: ApiCall, endpoint_id: str, query: OnBehalf, body: TestRequest) -> EndpointTest:
     """Send a signed sample event now, once, and report the receiver's status."""
     from llmjobs.webhooks.sender import Sender  # Slow to import, and no other route needs it.
 
@@ -116,24 +128,24 @@ def send_test_event(call: Call, endpoint_id: str, query: OnBehalf, body: TestReq
     return EndpointTest(webhook_endpoint_id=endpoint.id, event_type=body.event_type, status_code=made.status_code)
 
 
-def _all(call: Call, tenant: str) -> list[Endpoint]:
+def _all(call: ApiCall, tenant: str) -> list[WebhookEndpoint]:
     endpoints = endpoints_of(call.service, tenant, since=call.service.clock.now())
     return [each for each in endpoints.values() if each.id != OWN_URL]
 
 
-def _find(call: Call, endpoint_id: str, query: OnBehalf) -> Endpoint:
-    endpoint = call.service.table.get(Endpoint, endpoint_key(query.tenant_for(call), endpoint_id))
+def _find(call: ApiCall, endpoint_id: str, query: OnBehalf) -> WebhookEndpoint:
+    endpoint = call.service.table.get(WebhookEndpoint, endpoint_key(query.tenant_for(call), endpoint_id))
     if endpoint is None or endpoint.id == OWN_URL:
         raise NotFound(f"There is no webhook endpoint {endpoint_id}.", param="endpoint_id")
     return endpoint
 
 
-def _view(endpoint: Endpoint) -> EndpointView:
+def _view(endpoint: WebhookEndpoint) -> EndpointView:
     shown = endpoint.model_dump(include={"id", "name", "url", "event_types"})
     return EndpointView(
         **shown, created_at=int(endpoint.created_at), signing_secret_hint=f"whsec_…{endpoint.secret[-4:]}"
     )
 
 
-def _with_secret(endpoint: Endpoint) -> EndpointWithSecret:
+def _with_secret(endpoint: WebhookEndpoint) -> EndpointWithSecret:
     return EndpointWithSecret(**_view(endpoint).model_dump(), signing_secret=endpoint.secret)

@@ -8,7 +8,7 @@ from pydantic import Field
 from llmjobs import limits
 from llmjobs.api.parents import ParentQuery, parent_page, reserved_usd
 from llmjobs.api.retries import create_once
-from llmjobs.api.router import Call, Raw, Router
+from llmjobs.api.router import ApiCall, Raw, Router
 from llmjobs.api.routes.jobs import SUBMIT_HEADERS, WaitQuery
 from llmjobs.errors import NotFound
 from llmjobs.jobs.children.store import ObjectMissing, await_parent, find_parent, load_parent, no_such_parent
@@ -33,7 +33,7 @@ class ItemQuery(Query):
 
 
 @router.post("/v1/workflows", status=202, parameters=SUBMIT_HEADERS)
-def submit_workflow(call: Call, query: WaitQuery, body: WorkflowRequest) -> WorkflowView:
+def submit_workflow(call: ApiCall, query: WaitQuery, body: WorkflowRequest) -> WorkflowView:
     """Run steps that depend on one another, each as one job or as a job for each item of a list."""
     submit = partial(actions.submit, call.service, call.caller.tenant, body, by_admin=call.caller.is_admin)
     workflow = create_once(
@@ -47,19 +47,19 @@ def submit_workflow(call: Call, query: WaitQuery, body: WorkflowRequest) -> Work
 
 
 @router.get("/v1/workflows")
-def list_workflows(call: Call, query: WorkflowQuery) -> Page[WorkflowView]:
+def list_workflows(call: ApiCall, query: WorkflowQuery) -> Page[WorkflowView]:
     """Workflows, newest first, without their answers."""
     return parent_page(call, query, Workflow, views.summary, query.status, Status)
 
 
 @router.get("/v1/workflows/{workflow_id}")
-def get_workflow(call: Call, workflow_id: str, query: WaitQuery) -> WorkflowView:
+def get_workflow(call: ApiCall, workflow_id: str, query: WaitQuery) -> WorkflowView:
     """A workflow, with each step's state, usage and answer. `wait` holds the reply until the workflow ends."""
     workflow = _find(call, workflow_id)
     return _awaited(call, workflow, query).model_copy(update={"reserved_usd": reserved_usd(call.service, workflow)})
 
 
-def _awaited(call: Call, workflow: Workflow, query: WaitQuery) -> WorkflowView:
+def _awaited(call: ApiCall, workflow: Workflow, query: WaitQuery) -> WorkflowView:
     if workflow.is_open:
         workflow = await_parent(call.service.table, workflow, query.seconds(call))
     return views.full_view(call.service, workflow)
@@ -71,7 +71,7 @@ def _awaited(call: Call, workflow: Workflow, query: WaitQuery) -> WorkflowView:
         "200": {"description": "`input` and `steps`.", "content": {"application/json": {"schema": {"type": "object"}}}}
     },
 )
-def get_workflow_request(call: Call, workflow_id: str) -> Raw:
+def get_workflow_request(call: ApiCall, workflow_id: str) -> Raw:
     """The input and the steps that a workflow runs. For a preset, these are the steps that it stood for."""
     workflow = _find(call, workflow_id)
     if (content := call.service.bucket.get(objects.definition_key(workflow))) is None:
@@ -80,7 +80,7 @@ def get_workflow_request(call: Call, workflow_id: str) -> Raw:
 
 
 @router.get("/v1/workflows/{workflow_id}/steps/{step_name}")
-def get_workflow_step(call: Call, workflow_id: str, step_name: str, query: ItemQuery) -> StepPage:
+def get_workflow_step(call: ApiCall, workflow_id: str, step_name: str, query: ItemQuery) -> StepPage:
     """A step, with a page of its items and their answers."""
     workflow = _find(call, workflow_id)
     if (step := workflow.step(step_name)) is None:
@@ -93,20 +93,20 @@ def get_workflow_step(call: Call, workflow_id: str, step_name: str, query: ItemQ
 
 
 @router.post("/v1/workflows/{workflow_id}/cancel")
-def cancel_workflow(call: Call, workflow_id: str) -> WorkflowView:
+def cancel_workflow(call: ApiCall, workflow_id: str) -> WorkflowView:
     """Stop a workflow. Finished answers are kept, and it ends once its running calls have."""
     workflow = _find(call, workflow_id)
     return views.full_view(call.service, actions.cancel(call.service, workflow))
 
 
 @router.post("/v1/workflows/{workflow_id}/retry")
-def retry_workflow(call: Call, workflow_id: str, body: WorkflowRetry) -> WorkflowView:
+def retry_workflow(call: ApiCall, workflow_id: str, body: WorkflowRetry) -> WorkflowView:
     """Run again only the steps and items that did not complete."""
     workflow = _find(call, workflow_id)
     return views.summary(actions.retry(call.service, workflow, body.max_cost_usd))
 
 
-def _find(call: Call, workflow_id: str) -> Workflow:
+def _find(call: ApiCall, workflow_id: str) -> Workflow:
     workflow = find_parent(call.service.table, call.caller, Workflow, workflow_id)
     # Its objects lie in its run's folder, and go with that.
     if workflow.run_id and not load_parent(call.service.table, Run, workflow.run_id):

@@ -57,7 +57,7 @@ class _Paragraph:
     fields: Fields = field(default_factory=Fields)
 
 
-class Body:
+class BodyReader:
     def __init__(self, findings: Findings, part: str) -> None:
         self._found, self._part = findings, part
         self.stream = findings.package.stream(part)

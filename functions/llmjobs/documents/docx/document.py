@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, ParseError
 from zipfile import BadZipFile
 
 from llmjobs.documents import marks
-from llmjobs.documents.docx.body import Body, Findings
+from llmjobs.documents.docx.body import BodyReader, Findings
 from llmjobs.documents.docx.numbering import Numbering
 from llmjobs.documents.docx.package import Package
 from llmjobs.documents.docx.styles import Styles
@@ -67,14 +67,14 @@ class _Document:
         return next(map(self._package.tree, self._parts(kind).values()), None)
 
     def _blocks(self, part: str) -> list[str]:
-        body = Body(self._found, part)
+        body = BodyReader(self._found, part)
         return list(body.blocks(body.stream.root))
 
     def _footnotes(self) -> Iterator[str]:
         texts = {}
         for kind in ("footnote", "endnote"):
             for part in self._parts(f"{kind}s").values():
-                body = Body(self._found, part)
+                body = BodyReader(self._found, part)
                 for _, each in body.stream.children(body.stream.root):
                     if number := self._found.cited.get((kind, attribute(each, "id"))):
                         texts[number] = " ".join(body.blocks(each))

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, parse
 from zipfile import ZipFile
 
 from llmjobs import limits
-from llmjobs.documents.docx.xml import Stream, children
+from llmjobs.documents.docx.xml import XmlStream, children
 from llmjobs.documents.unreadable import Unreadable
 
 
@@ -38,8 +38,8 @@ class Package:
     def tree(self, part: str) -> Element | None:
         return parse(self._open(part)).getroot() if self.has(part) else None
 
-    def stream(self, part: str) -> Stream:
-        return Stream(self._open(part))
+    def stream(self, part: str) -> XmlStream:
+        return XmlStream(self._open(part))
 
     def mentions(self, part: str, pattern: re.Pattern[bytes]) -> bool:
         """Whether a short pattern occurs anywhere in the part's XML."""

@@ -46,7 +46,7 @@ def is_on(element: Element | None, *path: str) -> bool:
     return found is not None and attribute(found, "val") not in ("0", "false", "off")
 
 
-class Stream:
+class XmlStream:
     """A part that is read once from start to end. As a tree, it would take some twenty times its size in memory."""
 
     def __init__(self, source: IO[bytes]) -> None:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import groupby, pairwise
 
 from llmjobs.documents.pdf.geometry import Box
-from llmjobs.documents.pdf.spans import COLUMN_GAP, Span
+from llmjobs.documents.pdf.spans import COLUMN_GAP, TextSpan
 
 RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 _SHAPED = re.compile("[\ufb1d-\ufdff\ufe70-\ufefc]+")
@@ -28,7 +28,7 @@ def leans_right_to_left(text: str) -> bool:
     return classes.count("R") > classes.count("L")
 
 
-def in_reading_order(letters: list[Span], page_is_right_to_left: bool) -> list[Span]:
+def in_reading_order(letters: list[TextSpan], page_is_right_to_left: bool) -> list[TextSpan]:
     shown = _left_to_right(letters)
     classes = "".join(_class(each) for each in shown)
     is_arabic = any(unicodedata.bidirectional(each.text[0]) == "AL" for each in shown)
@@ -45,20 +45,20 @@ def in_reading_order(letters: list[Span], page_is_right_to_left: bool) -> list[S
     return _with_brackets(ordered)
 
 
-def _class(letter: Span) -> str:
+def _class(letter: TextSpan) -> str:
     return "n" if letter.start is None else _CLASSES.get(unicodedata.bidirectional(letter.text[0]), "n")
 
 
-def _turned(letters: list[Span], classes: str, pattern: str) -> list[Span]:
+def _turned(letters: list[TextSpan], classes: str, pattern: str) -> list[TextSpan]:
     letters = list(letters)
     for stretch in re.finditer(pattern, classes):
         letters[stretch.start() : stretch.end()] = letters[stretch.start() : stretch.end()][::-1]
     return letters
 
 
-def _left_to_right(letters: list[Span]) -> list[Span]:
+def _left_to_right(letters: list[TextSpan]) -> list[TextSpan]:
     """Each glyph with its accents, and each space as a span of its own."""
-    glyphs: list[tuple[int, Span]] = []
+    glyphs: list[tuple[int, TextSpan]] = []
     accents, word = [], 0
     for _, run in groupby(letters, lambda letter: (letter.source, letter.box)):
         parts = list(run)
@@ -69,7 +69,7 @@ def _left_to_right(letters: list[Span]) -> list[Span]:
             accents.append(glyph)
         else:
             glyphs.append((word, glyph))
-    by_source: dict[int, list[Span]] = defaultdict(list)
+    by_source: dict[int, list[TextSpan]] = defaultdict(list)
     for _, glyph in glyphs:
         by_source[glyph.source].append(glyph)
     for accent in accents if glyphs else ():
@@ -97,7 +97,7 @@ def _spelt(text: str) -> str:
     return _SHAPED.sub(lambda shaped: unicodedata.normalize("NFKC", shaped[0]), text)
 
 
-def _with_brackets(letters: list[Span]) -> list[Span]:
+def _with_brackets(letters: list[TextSpan]) -> list[TextSpan]:
     """Some files give a bracket as it is meant and others as it is drawn, so each pair is made to face inwards."""
     for pair in set(_BRACKETS.values()):
         places = [index for index, letter in enumerate(letters) if letter.text in tuple(pair)]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from llmjobs.documents.pdf.annotations import Entry
 from llmjobs.documents.pdf.geometry import ByHeight
 from llmjobs.documents.pdf.lines import LABEL, Line
-from llmjobs.documents.pdf.spans import Span
+from llmjobs.documents.pdf.spans import TextSpan
 
 _ENTRY_POINTS = 10
 
@@ -33,7 +33,7 @@ def with_entries(lines: list[Line], entries: Sequence[Entry]) -> list[Line]:
         has_label = beside is not None and beside.spans[0].start is not None
         text = _spelt(entry, beside.text if beside and has_label else None, above.text if above else "")
         baseline = beside.baseline if beside else first_row.middle[1] - 0.3 * _ENTRY_POINTS
-        span = Span(text, first_row, baseline, beside.size if beside else _ENTRY_POINTS)
+        span = TextSpan(text, first_row, baseline, beside.size if beside else _ENTRY_POINTS)
         if beside:
             beside.add(span)
         else:

@@ -8,7 +8,7 @@ from itertools import groupby, pairwise
 
 from llmjobs.documents.pdf.geometry import Box, ByHeight
 from llmjobs.documents.pdf.graphics import Graphics
-from llmjobs.documents.pdf.spans import Span, TextLayer
+from llmjobs.documents.pdf.spans import TextLayer, TextSpan
 from llmjobs.documents.tables import MOST_COLUMNS, Cell, Table
 
 # Lines closer than this many points meet, or are one double line.
@@ -17,12 +17,12 @@ _MOST_RULES = 20_000
 _MOST_ROWS = 300
 _FIGURE = re.compile(r"\D{0,4}\d[\d.,' /-]*\D{0,4}")
 Place = tuple[int, int]
-Writer = Callable[[list[Span]], str]
+Writer = Callable[[list[TextSpan]], str]
 
 
 def with_tables(
-    spans: list[Span], graphics: Graphics, fields: list[Box], layer: TextLayer, write: Writer
-) -> list[Span]:
+    spans: list[TextSpan], graphics: Graphics, fields: list[Box], layer: TextLayer, write: Writer
+) -> list[TextSpan]:
     """The spans again, with one in the place of all those of each table. The boxes of a form are no table."""
     for across, down in _networks(graphics):
         area = Box.around(corner for rule in across + down for corner in (rule[:2], rule[2:]))
@@ -37,7 +37,7 @@ def with_tables(
                 grid.add(part)
         if grid.is_table():
             first = spans[inside.index(True)]
-            table = Span("\n".join(grid.lines(write)), area, area.top - first.size, first.size, is_table=True)
+            table = TextSpan("\n".join(grid.lines(write)), area, area.top - first.size, first.size, is_table=True)
             kept = zip(spans, inside, strict=True)
             spans = [table if span is first else span for span, is_inside in kept if span is first or not is_inside]
     return spans
@@ -75,7 +75,7 @@ class _Grid:
     def __init__(self, xs: list[float], ys: list[float], across: list[Box], down: list[Box]) -> None:
         self._xs, self._ys = xs, ys
         self._rows, self._columns = range(len(ys) - 1), range(len(xs) - 1)
-        self._spans: dict[Place, list[Span]] = defaultdict(list)
+        self._spans: dict[Place, list[TextSpan]] = defaultdict(list)
         rules: ByHeight[Box] = ByHeight()
         for rule in across + down:
             wide = Box(rule.left - _NEAR, rule.bottom - _NEAR, rule.right + _NEAR, rule.top + _NEAR)
@@ -95,7 +95,7 @@ class _Grid:
     def divides(self, box: Box) -> bool:
         return self._cell_at(box.left + 1, box.middle[1]) != self._cell_at(box.right - 1, box.middle[1])
 
-    def add(self, span: Span) -> None:
+    def add(self, span: TextSpan) -> None:
         self._spans[self._cell_at(*span.box.middle)].append(span)
 
     def is_table(self) -> bool:
@@ -126,9 +126,9 @@ def _holds_several_rows(texts: list[str]) -> bool:
     return len(tall) > 1 and (has_figures or lists > 1)
 
 
-def _line_by_line(cells: list[list[Span]], write: Writer) -> Iterator[list[str]]:
+def _line_by_line(cells: list[list[TextSpan]], write: Writer) -> Iterator[list[str]]:
     heights = _edges([span.baseline for spans in cells for span in spans])
-    rows: list[list[list[Span]]] = [[[] for _ in cells] for _ in heights]
+    rows: list[list[list[TextSpan]]] = [[[] for _ in cells] for _ in heights]
     for column, spans in enumerate(cells):
         for span in spans:
             rows[bisect(heights, span.baseline) - 1][column].append(span)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from llmjobs.documents.pdf.geometry import Box, ByHeight
-from llmjobs.documents.pdf.spans import Span
+from llmjobs.documents.pdf.spans import TextSpan
 
 LABEL = re.compile(r"[:\uff1a][ _.]*$|__$|\.{4}$")
 _AMOUNT = re.compile(r"[^\w\s]{0,2} ?\d[\d.,' ]*[^\w\s]{0,2}")
@@ -20,13 +20,13 @@ _PASSAGE_GAP = 3
 
 @dataclass(eq=False)
 class Line:
-    spans: list[Span]
+    spans: list[TextSpan]
     box: Box
     baseline: float
     size: float
 
     @classmethod
-    def of(cls, span: Span) -> "Line":
+    def of(cls, span: TextSpan) -> "Line":
         return cls([span], span.box, span.baseline, span.size)
 
     @property
@@ -39,14 +39,14 @@ class Line:
         self.spans = [*first.spans, replace(second.spans[0], before=before), *second.spans[1:]]
         self.box = self.box._replace(left=first.box.left, right=max(self.box.right, other.box.right))
 
-    def add(self, span: Span) -> None:
+    def add(self, span: TextSpan) -> None:
         self.spans.append(span)
         self.box = self.box._replace(left=min(self.box.left, span.box.left), right=max(self.box.right, span.box.right))
         if span.size > self.size and span.start is not None:
             self.baseline, self.size = span.baseline, span.size
 
 
-def gather(spans: list[Span]) -> list[Line]:
+def gather(spans: list[TextSpan]) -> list[Line]:
     lines: list[Line] = []
     for span in spans:
         if lines and _goes_on(lines[-1].spans[-1], span):
@@ -85,7 +85,7 @@ def _goes_below(index: int, band: list[int], passages: list[list[Line]]) -> bool
     return len(band) > 1 and index - 1 in band and index + 1 in band
 
 
-def _goes_on(last: Span, span: Span) -> bool:
+def _goes_on(last: TextSpan, span: TextSpan) -> bool:
     if last.is_table or span.is_table:
         return False
     if last.askew or span.askew:

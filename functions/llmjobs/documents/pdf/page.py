@@ -16,7 +16,7 @@ from llmjobs.documents.pdf.graphics import Graphics
 from llmjobs.documents.pdf.grids import with_tables
 from llmjobs.documents.pdf.lines import Line, gather
 from llmjobs.documents.pdf.redlines import may_show_insertions
-from llmjobs.documents.pdf.spans import Span, TextLayer
+from llmjobs.documents.pdf.spans import TextLayer, TextSpan
 from llmjobs.documents.pdf.strikes import with_strikes
 from llmjobs.documents.pdf.tick_boxes import drawn_tick_boxes
 from llmjobs.documents.pdf.visibility import Visibility
@@ -79,9 +79,9 @@ def read_page(document: pypdfium2.PdfDocument, index: int) -> Page:
     entries += [] if found.lost else _picture_marks(graphics.pictures, spans, visibility.area)
     _read_appearances(document, index, entries, layer.turn)
 
-    written: list[Span] = []
+    written: list[TextSpan] = []
 
-    def write(spans: list[Span], entries: Sequence[Entry] = ()) -> str:
+    def write(spans: list[TextSpan], entries: Sequence[Entry] = ()) -> str:
         lines = gather(spans)
         for line in lines:
             line.spans = with_strikes(line.spans, layer, graphics.rules, annotations.strikes)
@@ -120,7 +120,7 @@ def _has_uneven_rows(text: str) -> bool:
     return any(above and below and above != below for above, below in pairwise(gaps))
 
 
-def _is_garbled(spans: list[Span]) -> bool:
+def _is_garbled(spans: list[TextSpan]) -> bool:
     letters = "".join(span.text for span in spans).replace(" ", "")
     return letters.count(marks.UNKNOWN) * 2 > len(letters)
 
@@ -142,7 +142,7 @@ def _is_picture(lines: list[Line], pictured: float, visibility: Visibility, is_f
     return visibility.rendering.strokes() > own_ink + (_PARAGRAPH_OF_INK if lines else _WORDS_OF_INK)
 
 
-def _picture_marks(pictures: list[Box], spans: list[Span], area: Box) -> list[Entry]:
+def _picture_marks(pictures: list[Box], spans: list[TextSpan], area: Box) -> list[Entry]:
     large = [box for box in pictures if box.shared_area(area) > _MARKED_PICTURE * area.area][:20]
     apart = (box for box in large if not any(box.holds(*span.box.middle) for span in spans))
     # With no height, it joins no row of text.

@@ -26,7 +26,7 @@ _WIDEST_LETTERS = 0.62
 
 
 @dataclass(slots=True)
-class Span:
+class TextSpan:
     text: str
     # From a little below the baseline to the top of the capitals.
     box: Box
@@ -67,7 +67,7 @@ class TextLayer:
         # All places are given as they are once the page is turned so that most of its text runs to the right.
         self.turn = turn or self._usual_turn()
 
-    def spans(self) -> Iterator[Span]:
+    def spans(self) -> Iterator[TextSpan]:
         text, before, end = self._characters(), "\n", 0
         for source, run in groupby(self._each(_source)):
             start, end = end, end + len(list(run))
@@ -80,10 +80,10 @@ class TextLayer:
             yield from self._at_gaps(self._span(core, start, source, before or " " * piece[0].isspace()))
             before = " " * piece[-1].isspace()
 
-    def words(self, span: Span) -> list[Span]:
+    def words(self, span: TextSpan) -> list[TextSpan]:
         return self._cut(span, [word.span() for word in _WORD.finditer(span.text)])
 
-    def letters(self, span: Span) -> list[Span]:
+    def letters(self, span: TextSpan) -> list[TextSpan]:
         return self._cut(span, [(index, index + 1) for index, each in enumerate(span.text) if each != " "])
 
     def ink_box(self, index: int) -> Box:
@@ -92,7 +92,7 @@ class TextLayer:
         raw.FPDFText_GetCharBox(self._handle, index, left, right, bottom, top)
         return Box(left.value, bottom.value, right.value, top.value)
 
-    def has_own_font(self, span: Span) -> bool:
+    def has_own_font(self, span: TextSpan) -> bool:
         return bool(raw.FPDFFont_GetIsEmbedded(_font_of(span.source)) == 1)
 
     def _each(self, function: Any) -> Iterator[Any]:
@@ -122,7 +122,7 @@ class TextLayer:
         angle = math.degrees(math.atan2(matrix.b * size, matrix.a * size))
         return angle, abs(size) * math.hypot(matrix.c, matrix.d) or 1
 
-    def _span(self, text: str, start: int, source: int, before: str) -> Span:
+    def _span(self, text: str, start: int, source: int, before: str) -> TextSpan:
         angle, size = self._direction(start)
         askew = abs((angle - 90 * TURNS.index(self.turn) + 180) % 360 - 180) > 5
         x, y = self._numbers[:2]
@@ -132,7 +132,7 @@ class TextLayer:
         if not askew and box.height < 2.5 * size:
             box = Box(box.left, baseline - 0.2 * size, box.right, baseline + 0.8 * size)
         text = as_drawn(_WHITE_SPACE.sub(" ", text), self._font_name(source), decoded=True)
-        return Span(text, box, baseline, size, start, source, before, askew)
+        return TextSpan(text, box, baseline, size, start, source, before, askew)
 
     def _extent(self, start: int, end: int) -> Box:
         found = self._rectangle
@@ -152,11 +152,11 @@ class TextLayer:
             self._fonts[address] = name.value.decode("latin-1")
         return self._fonts[address]
 
-    def _at_gaps(self, span: Span) -> list[Span]:
+    def _at_gaps(self, span: TextSpan) -> list[TextSpan]:
         has_gap = span.box.width > _WIDEST_LETTERS * span.size * len(span.text) and " " in span.text
         return self.words(span) if has_gap else [span]
 
-    def _cut(self, span: Span, places: list[tuple[int, int]]) -> list[Span]:
+    def _cut(self, span: TextSpan, places: list[tuple[int, int]]) -> list[TextSpan]:
         if span.start is None or span.askew or len(places) < 2:
             return [span]
         parts = []

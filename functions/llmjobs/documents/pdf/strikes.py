@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from llmjobs.documents.pdf.geometry import Box, ByHeight
-from llmjobs.documents.pdf.spans import Span, TextLayer
+from llmjobs.documents.pdf.spans import TextLayer, TextSpan
 
 
-def with_strikes(line: list[Span], layer: TextLayer, rules: ByHeight[Box], strikes: list[Box]) -> list[Span]:
+def with_strikes(line: list[TextSpan], layer: TextLayer, rules: ByHeight[Box], strikes: list[Box]) -> list[TextSpan]:
     """The line again, cut into letters wherever a ruled line or a strike-out annotation crosses it."""
     left, right = min(span.box.left for span in line), max(span.box.right for span in line)
     spans = []

@@ -4,17 +4,19 @@ from llmjobs.documents.marks import TICKED, UNTICKED
 from llmjobs.documents.pdf.annotations import Entry
 from llmjobs.documents.pdf.geometry import Box, ByHeight
 from llmjobs.documents.pdf.graphics import Graphics
-from llmjobs.documents.pdf.spans import Span
+from llmjobs.documents.pdf.spans import TextSpan
 from llmjobs.documents.pdf.visibility import Visibility, is_plain
 
 _MOST_BOXES = 400
 _PAPER = 200
 
 
-def drawn_tick_boxes(spans: list[Span], fields: list[Box], graphics: Graphics, visibility: Visibility) -> list[Entry]:
+def drawn_tick_boxes(
+    spans: list[TextSpan], fields: list[Box], graphics: Graphics, visibility: Visibility
+) -> list[Entry]:
     if not (0 < len(graphics.squares) <= _MOST_BOXES and visibility.can_render):
         return []
-    rows: ByHeight[Span] = ByHeight()
+    rows: ByHeight[TextSpan] = ByHeight()
     for span in spans:
         rows.add(span.box, span)
     found: dict[Box, bool] = {}

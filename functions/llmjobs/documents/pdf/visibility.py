@@ -9,7 +9,7 @@ import pypdfium2
 
 from llmjobs.documents.pdf.geometry import TURNS, Box
 from llmjobs.documents.pdf.graphics import WHITE, Graphics
-from llmjobs.documents.pdf.spans import Span, TextLayer
+from llmjobs.documents.pdf.spans import TextLayer, TextSpan
 
 # Of 255.
 _LEAST_CONTRAST = 12
@@ -60,13 +60,13 @@ class Visibility:
     def as_stored(self, box: Box) -> Box:
         return TURNS[-TURNS.index(self._layer.turn)].box(*box)
 
-    def seen(self, span: Span) -> list[Span]:
+    def seen(self, span: TextSpan) -> list[TextSpan]:
         """What a reader sees of the span."""
         kept = self._seen(span)
         self.found_hidden |= sum(len(each.text.replace(" ", "")) for each in kept) < len(span.text.replace(" ", ""))
         return kept
 
-    def _seen(self, span: Span) -> list[Span]:
+    def _seen(self, span: TextSpan) -> list[TextSpan]:
         area, box = self.area, span.box
         if box.gap_to(area) > 0 or box.top < area.bottom or box.bottom > area.top:
             return []
@@ -94,7 +94,7 @@ class Visibility:
             return [span]
         return self._where_drawn(span)
 
-    def _where_drawn(self, span: Span) -> list[Span]:
+    def _where_drawn(self, span: TextSpan) -> list[TextSpan]:
         kept, changed = [], False
         for word in self._layer.words(span):
             start = word.start or 0

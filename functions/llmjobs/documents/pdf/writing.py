@@ -7,7 +7,7 @@ from statistics import median_low
 from llmjobs.documents.marks import LOWERED, RAISED, Piece, marked
 from llmjobs.documents.pdf.direction import RIGHT_TO_LEFT, in_reading_order, leans_right_to_left
 from llmjobs.documents.pdf.lines import Line
-from llmjobs.documents.pdf.spans import COLUMN_GAP, Span, TextLayer
+from llmjobs.documents.pdf.spans import COLUMN_GAP, TextLayer, TextSpan
 
 # Of the usual distance between lines.
 _PARAGRAPH_GAP = 1.35
@@ -49,11 +49,11 @@ def _line_text(line: Line, layer: TextLayer, right_to_left: bool) -> str:
     return marked(pieces)
 
 
-def _level(last: Span, span: Span) -> bool:
+def _level(last: TextSpan, span: TextSpan) -> bool:
     return abs(last.baseline - span.baseline) < 0.7 * max(last.size, span.size)
 
 
-def _by_place(words: list[Span]) -> list[Span]:
+def _by_place(words: list[TextSpan]) -> list[TextSpan]:
     ordered = sorted(words, key=lambda word: word.box.left)
     return ordered[:1] + [
         word if word.start == (last.start or 0) + len(last.text) else replace(word, before=" ")
@@ -61,7 +61,7 @@ def _by_place(words: list[Span]) -> list[Span]:
     ]
 
 
-def _space(last: Span, span: Span) -> str:
+def _space(last: TextSpan, span: TextSpan) -> str:
     if last.start is None or span.start is None:
         return " "
     gap = (span.box.left - last.box.right) / max(last.size, span.size)
@@ -72,7 +72,7 @@ def _space(last: Span, span: Span) -> str:
     return " " if span.before == " " or (unjudged and gap > 0.15) else ""
 
 
-def _shifts(spans: list[Span]) -> list[str]:
+def _shifts(spans: list[TextSpan]) -> list[str]:
     shifts: list[str] = []
     base = None
     for index, span in enumerate(spans):
@@ -88,7 +88,7 @@ def _shifts(spans: list[Span]) -> list[str]:
     return shifts
 
 
-def _shift(span: Span, base: Span, neighbour: Span) -> str:
+def _shift(span: TextSpan, base: TextSpan, neighbour: TextSpan) -> str:
     rise, scale = (span.baseline - base.baseline) / base.size, span.size / base.size
     if not 0.1 < abs(rise) < 0.7 or not span.painted or None in (span.start, base.start):
         return ""

@@ -1,9 +1,9 @@
-"""One step of a batch or workflow over its children: follow those that it has, start more, and say when to look again.
+"""One move of a batch or workflow over its children: follow those that it has, start more, and say when to look again.
 
 New children are written in the same transaction as the cursor that passes them, so no crash, duplicate or cancel can
 make one twice, or leave one that its parent does not know of.
 
-A parent says what its children are through a `Source`, and keeps its own counts and cursor.
+A parent says what its children are through a `Items`, and keeps its own counts and cursor.
 """
 
 import math
@@ -36,18 +36,18 @@ from llmjobs.jobs.waiting.pools import POOLING, open_pool
 from llmjobs.jobs.waiting.spending import COST_CAP_REACHED
 from llmjobs.jobs.worker.reusing import first_key, other_buyer, with_question
 from llmjobs.jsontext import load_request
+from llmjobs.mover import send_moves
 from llmjobs.protocols import Endpoint, format_of
 from llmjobs.providers.registry import Providers
 from llmjobs.service import Service
-from llmjobs.stepper import send_steps
 from llmjobs.tenants.store import settings_of
 
 # Each takes two of a transaction's 100 rows.
 JOBS_PER_TRANSACTION = 45
-_STEP_ITEMS = 1000
+_MOVE_ITEMS = 1000
 # Keeps the parent's row small, whatever its lines name.
 _MOST_PINS = 100
-_STEP_BYTES = 4 * limits.MB
+_MOVE_BYTES = 4 * limits.MB
 # Once every child is made, a child's end wakes its parent. That looks by itself only to keep its counts fresh, and in
 # case the message is lost.
 COUNTING_PAUSE = 2
@@ -73,7 +73,7 @@ class Passed(NamedTuple):
     before: Job | None = None
 
 
-class Source(Protocol[P, T]):
+class Items(Protocol[P, T]):
     """A parent's items, from its cursor on."""
 
     @property
@@ -93,13 +93,13 @@ class Source(Protocol[P, T]):
     def was_reached(self, item: T) -> bool:
         """Whether an earlier run made a job for it."""
 
-    def draft(self, item: T, job_id: str) -> "Draft | Refusal": ...
+    def draft(self, item: T, job_id: str) -> "Draft | RefusedItem": ...
 
     def moved(self, parent: P, item: T, passed: Passed) -> P:
         """With the cursor past the item. The usage of a job that runs again is counted anew when it ends."""
 
 
-class Refusal(NamedTuple):
+class RefusedItem(NamedTuple):
     """An item that can be no job, as when its file is gone. It gets one that has failed, so its error has a place."""
 
     error: RequestError
@@ -135,28 +135,28 @@ class Feeder(Generic[P]):
         )
 
     def claim_room(self, parent: P, left: int) -> tuple[P, int]:
-        """How many of the `left` items that share the window may start. Call it at each step, to give back room too."""
-        # A cancel may have cut short the step that took its first place.
+        """How many of the `left` items that share the window may start. Call it at each move, to give back room too."""
+        # A cancel may have cut short the move that took its first place.
         if not (left or parent.has_place or parent.cancelling_at):
             return parent, 0
         room = room_for(self._service, parent, self._flow, left)
         self._limited_by = room.limited_by if left else None
         return parent.but(has_place=room.has_place), room.lines
 
-    def release(self, parent: P, source: Source[P, T], room: int) -> P:
+    def release(self, parent: P, source: Items[P, T], room: int) -> P:
         """Up to `room` jobs, besides those that go straight to a provider batch's pool and so take no worker's slot."""
         service, left, size = self._service, source.left, 0
         if room > 0 and (limit := self._tenant.max_unfinished_jobs):
             room = min(room, limit - unfinished_jobs(service, self._tenant) - len(self._unwritten))
             self._limited_by = self._limited_by if room > 0 else "max_unfinished_jobs"
-        likely = _STEP_ITEMS if parent.priority == "economy" else room + JOBS_PER_TRANSACTION
-        items = islice(source.items(likely), _STEP_ITEMS)
-        while room > 0 and size < _STEP_BYTES and (some := list(islice(items, JOBS_PER_TRANSACTION))):
+        likely = _MOVE_ITEMS if parent.priority == "economy" else room + JOBS_PER_TRANSACTION
+        items = islice(source.items(likely), _MOVE_ITEMS)
+        while room > 0 and size < _MOVE_BYTES and (some := list(islice(items, JOBS_PER_TRANSACTION))):
             # On a retry, most items have a job already, and most of those are done with.
             keys = [parent.job_key(item.number) for item in some if source.was_reached(item)]
             earlier = {number_of(job.id): job for job in service.table.get_many(Job, keys)}
             for item in some:
-                if room <= 0 or size >= _STEP_BYTES:
+                if room <= 0 or size >= _MOVE_BYTES:
                     break
                 left, before = left - 1, earlier.get(item.number)
                 if source.was_reached(item) and not _runs_again(parent, before):
@@ -184,7 +184,7 @@ class Feeder(Generic[P]):
         made, older = its_own(self._made), its_own(self.children.unfinished)
         if has_more:
             pause = self._flow.pause(self._idle_for)
-            is_near = self.children.near or any(job.step_at is not None for job in made)
+            is_near = self.children.near or any(job.move_at is not None for job in made)
             return pause if not has_moved else min(1, pause) if is_near else 0
         if not self._will_be_woken(older, made):
             return 0
@@ -207,10 +207,10 @@ class Feeder(Generic[P]):
         return False
 
     def finish(self, parent: P, pause: float, *, has_moved: bool) -> P:
-        """Write the parent with its last new children, and have its next step taken after `pause`."""
+        """Write the parent with its last new children, and have its next move made after `pause`."""
         now, children = self._began_at, self.children
         waits = (self._flow.usual_wait, *map(waiting_for, (*children.sample, *self._made)), self._limited_by)
-        is_busy = self._flow.busy or any(job.step_at is not None for job in self._made)
+        is_busy = self._flow.busy or any(job.move_at is not None for job in self._made)
         if children.is_behind:
             pause = 0
         elif parent.cancelling_at and not all(job.status.is_final for job in children.unfinished):
@@ -221,10 +221,10 @@ class Feeder(Generic[P]):
             waiting_for=None if is_busy else next(filter(None, waits), None),
             progress_at=now if has_moved or children.ended else parent.progress_at,
         )
-        return self._write(parent.then(now + pause), with_step=True)
+        return self._write(parent.then(now + pause), with_move=True)
 
-    def _write(self, parent: P, *, with_step: bool = False) -> P:
-        jobs, queued = self._unwritten, [job for job in self._unwritten if job.step_at is not None]
+    def _write(self, parent: P, *, with_move: bool = False) -> P:
+        jobs, queued = self._unwritten, [job for job in self._unwritten if job.move_at is not None]
         parent = parent.but(
             near=[*parent.near, *(number_of(job.id) for job in jobs if not is_away(job))],
             away=put_away(parent.away, (number_of(job.id) for job in jobs if is_away(job))),
@@ -239,7 +239,7 @@ class Feeder(Generic[P]):
             if job.status.is_final:
                 log_refused(job)
                 trace_job(self._service, None, job)
-        send_steps(self._service, [*queued, parent] if with_step else queued)
+        send_moves(self._service, [*queued, parent] if with_move else queued)
         return parent
 
 
@@ -252,11 +252,11 @@ def _waking(kind: str) -> Callable[[Job], Job]:
 
 
 def _job_for(
-    service: Service, parent: P, source: Source[P, T], item: T, before: Job | None, *, wakes: bool
+    service: Service, parent: P, source: Items[P, T], item: T, before: Job | None, *, wakes: bool
 ) -> tuple[Job, bytes]:
     job_id, now = parent.job_id(item.number), service.clock.now()
     draft = source.draft(item, job_id)
-    if isinstance(draft, Refusal):
+    if isinstance(draft, RefusedItem):
         spec = Spec(endpoint=draft.endpoint, models=[draft.model], custom_id=draft.custom_id)
         size = Size(request_bytes=0, tokens=0, least_tokens=0)
         job = Job(id=job_id, tenant=parent.tenant, created_at=now, spec=spec, size=size)
@@ -273,7 +273,7 @@ def _job_for(
     )
     job = _after_earlier_round(before, job.but(parent=parent.id, spec=spec))
     job = job.but(trace=trace_under(service.config, parent, item.number))
-    if isinstance(draft, Refusal):
+    if isinstance(draft, RefusedItem):
         return transitions.fail(job, seq=job.seq, code=draft.error.code, message=draft.error.message, now=now), b""
     return _pooled_if_economy(service, job, draft.payload), draft.payload
 
@@ -301,7 +301,7 @@ def _after_earlier_round(before: Job | None, job: Job) -> Job:
 
 def _pooled_if_economy(service: Service, job: Job, payload: bytes) -> Job:
     """A new job that is bound for a provider batch can be written straight into its pool, and needs no message."""
-    if job.spec.priority != "economy" or job.step_at is None or job.attempts or job.has_documents:
+    if job.spec.priority != "economy" or job.move_at is None or job.attempts or job.has_documents:
         return job
     target, now = next(iter(job.targets(service.shared(Providers))), None), service.clock.now()
     if target is None:

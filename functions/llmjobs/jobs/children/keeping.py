@@ -1,7 +1,7 @@
 """Keeping a parent's jobs for longer.
 
 Their retention is set when they are made, from the parent's deadline. A parent that ends after that, as a late retry
-does, would outlive the answers that it shows. So before it ends it renews its jobs, some at each step.
+does, would outlive the answers that it shows. So before it ends it renews its jobs, some at each move.
 """
 
 import math

@@ -15,8 +15,8 @@ from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.selection import line_prefix
 from llmjobs.jobs.state.model import job_key
 from llmjobs.jobs.state.spec import ReuseMode
+from llmjobs.mover import Scheduled
 from llmjobs.shapes import Priority
-from llmjobs.stepper import Scheduled
 from llmjobs.tally import NANOS_PER_DOLLAR, Tally, to_nanos
 
 
@@ -198,7 +198,7 @@ class Parent(Scheduled):
     @property
     def overdue_at(self) -> float | None:
         if self.deleted_at:
-            # Once no step that began before can still be writing.
+            # Once no move that began before can still be writing.
             return self.deleted_at + WORKER_TIMEOUT if self.has_objects else None
         return super().overdue_at or (self.gone_at if self.has_objects else None)
 
@@ -214,7 +214,7 @@ class Parent(Scheduled):
         return Listing(self.id, self.tenant, self.state)
 
     def outgoing(self, now: float) -> Outgoing:
-        """SQS delays by whole seconds, and the step sleeps the rest."""
+        """SQS delays by whole seconds, and the move sleeps the rest."""
         return replace(super().outgoing(now), delay=math.floor(self.next_at - now))
 
 

@@ -20,7 +20,7 @@ _PLACE_SECONDS = 4 * MINUTE
 _TRIES = 4
 
 
-class Place(NamedTuple):
+class WindowPlace(NamedTuple):
     urgency: int
     created_at: int
     lines: int
@@ -32,7 +32,7 @@ class Share(Record):
 
     tenant: str
     # By the parent's id.
-    places: dict[str, Place] = {}
+    places: dict[str, WindowPlace] = {}
 
     @property
     def key(self) -> Key:
@@ -74,7 +74,9 @@ def claim_place(table: Table, parent: Parent, demand: Demand, window_at: Callabl
         held, siblings = own.places.get(parent.id), own.without(parent)
         births = (place.created_at for each in (own, *others) for place in each.places.values())
         window = window_at(now - min([parent.created_at, *births]))
-        place = Place(get_args(Priority).index(parent.priority), int(parent.created_at), 0, int(now + _PLACE_SECONDS))
+        place = WindowPlace(
+            get_args(Priority).index(parent.priority), int(parent.created_at), 0, int(now + _PLACE_SECONDS)
+        )
         # A tenant that is alone leaves a hundredth, so that the next can start before any line ends.
         of_tenant = max(1, min(window // (len(others) + 1), window - window // 100))
         share = _share_of(of_tenant, (*place[:2], parent.id), siblings)
@@ -125,7 +127,7 @@ def _read(table: Table, tenant: str) -> tuple[Share, Sequence[Share]]:
 
 
 def _write(table: Table, share: Share) -> None:
-    """Every step reads all the rows, so an empty one is deleted. A place that goes with it returns at its next step."""
+    """Every move reads all the rows, so an empty one is deleted. A place that goes with it returns at its next move."""
     if share.places:
         table.commit(share)
     else:

@@ -15,10 +15,10 @@ from llmjobs.jobs.children.shares import give_up_place
 from llmjobs.jobs.children.spans import trace_parent
 from llmjobs.jobs.children.tracking import CANCEL_GRACE, Children, look_at_children
 from llmjobs.jobs.selection import line_prefix
+from llmjobs.mover import advance
 from llmjobs.service import Service
 from llmjobs.setbacks import is_failure
 from llmjobs.shapes import Output
-from llmjobs.stepper import advance
 from llmjobs.telemetry import log, log_error, tolerated
 from llmjobs.tenants.keys import ApiKey
 from llmjobs.webhooks.deliveries import Delivery, Event, plan_deliveries
@@ -30,7 +30,7 @@ class ObjectMissing(Exception):
 
 @contextmanager
 def unless_overtaken(table: Table, parent: Parent) -> Iterator[None]:
-    """Around a step. What it misses in the bucket is no fault if the row has moved on, so it raises Stale then."""
+    """Around a move. What it misses in the bucket is no fault if the row has moved on, so it raises Stale then."""
     try:
         yield
     except (ObjectMissing, ClientError) as error:
@@ -87,8 +87,8 @@ def log_state(parent: Parent) -> None:
     log(f"{parent.kind}.{parent.state}", None, tenant=parent.tenant, run=parent.round, **parent.log_fields)
 
 
-def finish_step(service: Service, parent: P, at: float, change: Callable[[P], P] = lambda row: row) -> P:
-    """Record a step, and have the next taken at `at`, unless a duplicate or a cancel has moved the row on."""
+def finish_move(service: Service, parent: P, at: float, change: Callable[[P], P] = lambda row: row) -> P:
+    """Record a move, and have the next made at `at`, unless a duplicate or a cancel has moved the row on."""
     return change_parent(service, parent, lambda row: change(row).then(at) if row.seq == parent.seq else row)
 
 
@@ -159,7 +159,7 @@ def tend_parent(service: Service, parent: P) -> P | None:
 
 
 def erase_remains(service: Service, parent: Parent) -> None:
-    """A deleted one's events and objects. A step that the deletion cut short may have stored requests for no job."""
+    """A deleted one's events and objects. A move that the deletion cut short may have stored requests for no job."""
     give_up_place(service.table, parent)
     for upload in parent.uploads:
         service.bucket.abort_upload(upload)

@@ -1,6 +1,6 @@
 """How a batch or workflow follows its unfinished children, each known by a number, and stops them.
 
-Those that the workers have in hand are few, and are read at each step. Those that are away at a provider may be tens
+Those that the workers have in hand are few, and are read at each move. Those that are away at a provider may be tens
 of thousands, for hours. They are kept as bits, by stretch, and a few of each stretch are read to see when it is worth
 reading the rest.
 """
@@ -26,7 +26,7 @@ CANCEL_GRACE = 10
 # By the index of a stretch, a hexadecimal number with a bit for each of its jobs.
 Away = Mapping[int, str]
 _STRETCH = 1000
-_STRETCHES_PER_STEP = 2
+_STRETCHES_PER_MOVE = 2
 # Over all stretches, besides the last job of each.
 _SAMPLES = 8
 
@@ -41,7 +41,7 @@ class Children:
     away: dict[int, str]
     # Some of those that are away, to tell what they wait for.
     sample: list[Job]
-    # More stretches were worth reading than a step reads.
+    # More stretches were worth reading than a move reads.
     is_behind: bool
 
     @property
@@ -73,14 +73,14 @@ def look_at_children(service: Service, parent: Parent) -> Children:
     samples = {index: _sample(numbers, len(stretches), parent.seq) for index, numbers in stretches.items()}
     seen = read([*parent.near, *(number for numbers in samples.values() for number in numbers)])
     moved = [index for index, numbers in samples.items() if any(has_moved(seen[each]) for each in numbers)]
-    whole = [number for index in moved[:_STRETCHES_PER_STEP] for number in stretches.pop(index)]
+    whole = [number for index in moved[:_STRETCHES_PER_MOVE] for number in stretches.pop(index)]
     seen |= read(number for number in whole if number not in seen)
     followed = (*parent.near, *whole)
     stopping = [job for number in followed if (job := seen[number]) and stopped(job) is not job]
     changed = {job.id: job for job in apply_to_all(service, stopping, stopped)}
     jobs = {number: changed.get(job.id, job) for number, job in sorted(seen.items()) if job}
     unfinished = {number: job for number, job in jobs.items() if not is_over(job)}
-    # One that has been away stays on that list, as a pulled-back stretch would be far more than a step can read.
+    # One that has been away stays on that list, as a pulled-back stretch would be far more than a move can read.
     near = {number: job for number in parent.near if (job := unfinished.get(number)) and not is_away(job)}
     away = (number for number in followed if number in unfinished and number not in near)
     return Children(
@@ -89,12 +89,12 @@ def look_at_children(service: Service, parent: Parent) -> Children:
         near=near,
         away=put_away({index: parent.away[index] for index in stretches}, away),
         sample=[job for number, job in unfinished.items() if number not in near],
-        is_behind=len(moved) > _STRETCHES_PER_STEP,
+        is_behind=len(moved) > _STRETCHES_PER_MOVE,
     )
 
 
 def _sample(numbers: list[int], stretches: int, turn: int) -> list[int]:
-    """Jobs end in any order, so each step takes other ones, until all have had their turn."""
+    """Jobs end in any order, so each move takes other ones, until all have had their turn."""
     gap = math.ceil(len(numbers) / math.ceil(_SAMPLES / stretches))
     return [*numbers[turn % gap :: gap], numbers[-1]]
 

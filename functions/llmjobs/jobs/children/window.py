@@ -36,7 +36,7 @@ class Flow:
     """How the children that the workers have in hand stand."""
 
     open: int
-    # Since the previous step.
+    # Since the previous move.
     ended: int
     running: int
     # Running, or about to. The others wait as delayed messages, which hold no slot.
@@ -58,13 +58,13 @@ class Flow:
 
     @property
     def appetite(self) -> int:
-        """Doubles while lines start at once. Once they have to wait, keeps only a few steps' worth in line."""
+        """Doubles while lines start at once. Once they have to wait, keeps only a few moves' worth in line."""
         if self.paced:
             return max(_FIRST_LINES, 4 * self.ended) - self.paced
         return max(_FIRST_LINES, 2 * (self.running + self.ended)) - self.busy
 
     def pause(self, since_progress: float) -> float:
-        """About the time in which a third of the lines end, or ever longer while none does. A step reads them all."""
+        """About the time in which a third of the lines end, or ever longer while none does. A move reads them all."""
         if not self.ended:
             return min(30, max(0.25, since_progress / 8))
         return min(1, max(0.25, since_progress * (self.open + self.ended) / (3 * self.ended)))

@@ -112,7 +112,7 @@ class Holds:
         if not (by_key := {each.key: each for each in answers}):
             return
         content = b"".join(each.content for each in by_key.values())
-        # Named by its content, so that a repeated step cannot move what an earlier one's holds point at.
+        # Named by its content, so that a repeated move cannot change what an earlier one's holds point at.
         pack = f"{run.folder}answers/{hashlib.sha256(content).hexdigest()[:20]}"
         self._bucket.put(pack, content)
         holds, offset, until = {}, 0, end_of_day(until)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from llmjobs.config import Target
-from llmjobs.costs.budgets import is_budget_account
+from llmjobs.costs.budgets import is_budget_fund
 from llmjobs.costs.ledger import Movement
 from llmjobs.jobs.state.model import Job
 from llmjobs.jobs.state.rounds import Attempt, Reservation
@@ -65,7 +65,7 @@ def _recharge(job: Job, attempt: Attempt, tally: Tally) -> Job:
         day=day_of(attempt.started_at),
         provider=attempt.provider,
         model=attempt.model,
-        booked=attempt.hold is not None and any(map(is_budget_account, attempt.hold.rows)),
+        booked=attempt.hold is not None and any(map(is_budget_fund, attempt.hold.rows)),
         tally=tally - attempt.outcome.tally,
     )
     return _charge(job, charge)

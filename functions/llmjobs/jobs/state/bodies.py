@@ -44,7 +44,7 @@ class Body(Record):
         return self.keep_until
 
 
-class Answer(NamedTuple):
+class StoredAnswer(NamedTuple):
     content: bytes
     outcome: Outcome
     unchecked: bool
@@ -90,7 +90,7 @@ class Bodies:
             self._bucket.put(object_key(job.id, name), content)
         return row
 
-    def store_answer(self, job: Job, attempt: int, answer: Answer) -> None:
+    def store_answer(self, job: Job, attempt: int, answer: StoredAnswer) -> None:
         row, until = _row(job, answer_name(attempt), answer.content), self._kept_until(job)
         # The row goes first: an object without one would never be found, and its answer would be bought again.
         self._answers.put(row.but(outcome=answer.outcome, unchecked=answer.unchecked, keep_until=until))
@@ -102,12 +102,12 @@ class Bodies:
     def _kept_until(self, job: Job) -> float:
         return job.keep_until if job.ended_at else job.bodies_kept_until(self._table.clock.now())
 
-    def recover_answer(self, job: Job, attempt: int) -> Answer | None:
+    def recover_answer(self, job: Job, attempt: int) -> StoredAnswer | None:
         """What an attempt stored, if it stored it whole. An old one is then kept as long as the job."""
         row = self.find_body(job.id, answer_name(attempt))
         if not (row and row.outcome and (content := self.content_of(row))):
             return None
-        answer = Answer(content, row.outcome, row.unchecked)
+        answer = StoredAnswer(content, row.outcome, row.unchecked)
         if row.keep_until < self._kept_until(job):
             self.store_answer(job, attempt, answer)
         return answer

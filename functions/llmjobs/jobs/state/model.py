@@ -17,12 +17,12 @@ from llmjobs.jobs.state.phases import Ended, Held, Parked, Phase, Ready, Remote
 from llmjobs.jobs.state.places import Place
 from llmjobs.jobs.state.rounds import Attempt, Round, Waited
 from llmjobs.jobs.state.spec import Size, Spec
+from llmjobs.mover import Movable
 from llmjobs.outcome import AnswerRef, Outcome
 from llmjobs.pacing.lines import lane_of
 from llmjobs.protocols import can_stand_in
 from llmjobs.providers.registry import Providers
 from llmjobs.setbacks import PATIENCE
-from llmjobs.stepper import Stepped
 from llmjobs.tally import Tally
 from llmjobs.tenants.usage import Charge
 
@@ -33,7 +33,7 @@ UNFINISHED = "unfinished"
 STATES = (UNFINISHED, Status.COMPLETED, Status.FAILED, Status.CANCELLED)
 
 
-class Ending(Stored):
+class RoundEnding(Stored):
     """How a round ended, for the overview. A retry may start another before the sweeper comes."""
 
     at: int
@@ -42,7 +42,7 @@ class Ending(Stored):
     waited: float = 0
 
 
-class Job(Stepped):
+class Job(Movable):
     kind: ClassVar[str] = "job"
     format: ClassVar[int] = 3
 
@@ -74,7 +74,7 @@ class Job(Stepped):
     usage: Tally = Tally()
     # What the sweeper has yet to move into the totals.
     uncounted: list[Charge] = []
-    uncounted_endings: list[Ending] = []
+    uncounted_endings: list[RoundEnding] = []
 
     has_objects: bool = False
     deleted_at: float | None = None
@@ -250,10 +250,10 @@ class Job(Stepped):
     def is_visible(self, now: float) -> bool:
         return not self.deleted_at and not (self.status.is_final and self.keep_until <= now)
 
-    # For the stepper and the sweeper
+    # For the mover and the sweeper
 
     @property
-    def step_at(self) -> float | None:
+    def move_at(self) -> float | None:
         return (self.phase.not_before or self.round_started_at) if isinstance(self.phase, Ready) else None
 
     @property

@@ -34,7 +34,7 @@ class Held(Stored):
 
 
 class Remote(Stored):
-    """The provider has it, and no worker does. The steps of its provider batch or background call move it on."""
+    """The provider has it, and no worker does. Its provider batch or background call moves it on."""
 
     # "provider_batch" or "background_call".
     remote_kind: str

@@ -25,7 +25,7 @@ def backoff(spent: int, jitter: float) -> float:
     return min(_LONGEST_BACKOFF, 2 * 4.0 ** (spent - 1)) * (1 - jitter / 5)
 
 
-def next_step(
+def next_attempt(
     job: Job, attempt: Attempt, outcome: Outcome, targets: Sequence[Target], *, now: float, jitter: float
 ) -> Retry | None:
     """None means that the job fails with this outcome."""

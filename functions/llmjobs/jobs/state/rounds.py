@@ -5,7 +5,7 @@ from typing import NamedTuple
 from llmjobs.aws.records import Stored
 from llmjobs.clock import in_ms
 from llmjobs.config import Target
-from llmjobs.costs.ledger import Hold
+from llmjobs.costs.ledger import FundHold
 from llmjobs.costs.prices import LIVE
 from llmjobs.outcome import UNCERTAIN, Outcome, Verdict
 
@@ -58,7 +58,7 @@ class Attempt(Stored):
     # See `ways.py`.
     way: str = LIVE
     # Under a budget or a cap, its reservation. It is kept until the attempt's cost is certain.
-    hold: Hold | None = None
+    hold: FundHold | None = None
     # While it is open: the nanodollars to count if it never tells its usage.
     if_lost: int = 0
     # The limit on its answer's tokens that the service set, to reserve less. See `jobs/waiting/allowances.py`.
@@ -111,7 +111,7 @@ class Reservation(NamedTuple):
     """The fields about money with which an attempt is opened."""
 
     way: str = LIVE
-    hold: Hold | None = None
+    hold: FundHold | None = None
     if_lost: int = 0
     limit: int | None = None
     own_key: bool = False

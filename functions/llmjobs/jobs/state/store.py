@@ -22,11 +22,11 @@ from llmjobs.jobs.state.model import Job, job_key
 from llmjobs.jobs.state.phases import Ready
 from llmjobs.jobs.state.spans import trace_job
 from llmjobs.jobs.views import response_id_of, status_of, summary
+from llmjobs.mover import WAKE, advance, feeder_lane, send_moves
 from llmjobs.outcome import Outcome
 from llmjobs.pacing.admission import Admission
 from llmjobs.providers.registry import Providers
 from llmjobs.service import Service
-from llmjobs.stepper import WAKE, advance, feeder_lane, send_steps
 from llmjobs.telemetry import tolerated
 from llmjobs.tenants.keys import ApiKey
 from llmjobs.webhooks.deliveries import Delivery, Event, plan_deliveries
@@ -123,7 +123,7 @@ def commit_together(service: Service, pairs: Sequence[tuple[Job, Job]], *others:
         log_transition(before, after)
         trace_job(service, before, after)
         _let_go(service, before, after)
-    send_steps(service, [after for before, after in changed if after.seq != before.seq])
+    send_moves(service, [after for before, after in changed if after.seq != before.seq])
     wake_parents(service, [after for before, after in changed if not before.status.is_final])
     return [written.get(job.id, job) for job, _ in pairs]
 

@@ -10,9 +10,9 @@ from llmjobs.config import Target
 from llmjobs.costs.prices import PROVIDER_BATCH
 from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.state.attempt_log import close_attempt, count_job, note_reuse, note_unknown_cost, open_attempt
-from llmjobs.jobs.state.model import LEASE_MARGIN, Ending, Job
+from llmjobs.jobs.state.model import LEASE_MARGIN, Job, RoundEnding
 from llmjobs.jobs.state.phases import Ended, Held, Parked, Phase, Ready, Remote
-from llmjobs.jobs.state.retry_policy import next_step
+from llmjobs.jobs.state.retry_policy import next_attempt
 from llmjobs.jobs.state.rounds import Attempt, Reservation, Round
 from llmjobs.jobs.state.story import note_wait, note_waits
 from llmjobs.outcome import RATE_LIMITED, UNCERTAIN, WAY_REFUSED, Outcome, Verdict
@@ -157,7 +157,7 @@ def settle(job: Job, number: int, outcome: Outcome, targets: Sequence[Target], *
         return _end(job, Ended(status=Status.COMPLETED, ended_at=now, answer=number))
     if attempt.ended_at is not None:
         return job
-    retry = next_step(job, attempt, outcome, targets, now=now, jitter=jitter)
+    retry = next_attempt(job, attempt, outcome, targets, now=now, jitter=jitter)
     if retry is None:
         answer = number if outcome.answer_bytes else None
         return _end(job, Ended(status=Status.FAILED, ended_at=now, answer=answer, error=outcome))
@@ -273,7 +273,9 @@ def _end(job: Job, ended: Ended) -> Job:
     if not job.usage.jobs:
         job = count_job(job, now)
     waited = round((job.round.started_at or now) - job.round_started_at, 2)
-    ending = Ending(at=int(now), status=ended.status, code=ended.error.code if ended.error else None, waited=waited)
+    ending = RoundEnding(
+        at=int(now), status=ended.status, code=ended.error.code if ended.error else None, waited=waited
+    )
     return job.but(
         phase=ended,
         round=job.round.but(targets={}),

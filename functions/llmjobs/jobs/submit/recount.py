@@ -16,9 +16,9 @@ from llmjobs.jobs.state import places
 from llmjobs.jobs.state.model import UNFINISHED, Job
 from llmjobs.jobs.state.places import Count, Place
 from llmjobs.jobs.state.store import apply_to_all
+from llmjobs.mover import Kind
 from llmjobs.service import Service
 from llmjobs.setbacks import PATIENCE
-from llmjobs.stepper import Kind
 from llmjobs.telemetry import log
 from llmjobs.tenants.store import find_tenant
 

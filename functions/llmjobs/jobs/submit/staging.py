@@ -11,8 +11,8 @@ from llmjobs.aws.table import Table
 from llmjobs.jobs.state import bodies
 from llmjobs.jobs.state.bodies import Bodies
 from llmjobs.jobs.state.model import Job
+from llmjobs.mover import Kind, Movable
 from llmjobs.service import Service
-from llmjobs.stepper import Kind, Stepped
 
 # Longer than any function that could still write the row may run.
 _CHECK_AFTER = 20 * limits.MINUTE
@@ -63,7 +63,7 @@ class OldDefinition(Staged):
     kind: ClassVar[str] = "workflow_definition"
 
 
-def note_staging(table: Table, owner: Stepped, folder: str, check_at: float | None = None) -> None:
+def note_staging(table: Table, owner: Movable, folder: str, check_at: float | None = None) -> None:
     """Call before the object is written."""
     check_at = check_at or table.clock.now() + _CHECK_AFTER
     table.put(Staged(owner=owner.key, folder=folder, tenant=owner.tenant, check_at=check_at))
@@ -77,7 +77,7 @@ def note_scratch(table: Table, tenant: str, name: str, folder: str) -> None:
 
 
 def stage_for_parent(service: Service, job: Job, content: bytes, jobs_kept_until: float) -> bodies.Body:
-    """A later step or a retry may store the same object again, so it is checked only once neither can come."""
+    """A later move or a retry may store the same object again, so it is checked only once neither can come."""
     if len(content) > bodies.ROW_BYTES:
         note_staging(service.table, job, bodies.folder_of(job.id), jobs_kept_until)
     return service.shared(Bodies).stage_request(job, content)

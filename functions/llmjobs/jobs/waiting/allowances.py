@@ -37,8 +37,8 @@ _LOWEST_LIMIT = 16
 _LOWEST_LIVE_LIMIT = 1024
 _ANSWERS_FOR_A_LIVE_LIMIT = 10
 _PRECEDENT_SECONDS = 10
-# The step from a limit that proved too low, or too high, to the next.
-_STEP = 4
+# From a limit that proved too low, or too high, to the next.
+_FACTOR = 4
 
 
 class Allowance(NamedTuple):
@@ -87,7 +87,7 @@ def precedent_for(table: Table, jobs: Sequence[Job], target: Target) -> Preceden
     answers = [tally.output for _, tally in calls]
     if len(answers) < _SAMPLE:
         # The sample has every finished answer, so it would be too short without the answers that were cut.
-        answers += [_STEP * limit for each in jobs for limit in _limits_of(each, target, LIMIT_REACHED)]
+        answers += [_FACTOR * limit for each in jobs for limit in _limits_of(each, target, LIMIT_REACHED)]
     if not calls:
         return Precedent(sorted(answers))
     # No tokenizer needs less than half of the tokens that were counted.
@@ -107,7 +107,7 @@ def for_live_call(service: Service, job: Job, target: Target, bound: Bound) -> A
     answers = service.shared(_precedents).get(key, lambda: precedent_for(service.table, [job], target)).answers
     if len(answers) < _ANSWERS_FOR_A_LIVE_LIMIT:
         return Allowance(bound.most)
-    return _up_to(bound, max(_LOWEST_LIVE_LIMIT, _STEP * answers[-1]) + bound.thinking)
+    return _up_to(bound, max(_LOWEST_LIVE_LIMIT, _FACTOR * answers[-1]) + bound.thinking)
 
 
 def _precedents(service: Service) -> Cache[Precedent]:
@@ -120,21 +120,21 @@ def for_line(job: Job, provider: Provider, target: Target, precedent: Precedent,
     reached, refused = _limits_of(job, target, LIMIT_REACHED), _limits_of(job, target, LIMIT_REFUSED)
     if bound.most <= share or not _takes_limit(job, bound) or len(reached) > 1:
         return Allowance(bound.most)
-    ample = bound.longest // _STEP + bound.thinking
+    ample = bound.longest // _FACTOR + bound.thinking
     if reached:
-        least = most = max(_STEP * reached[0], bound.tokens_for(share))
+        least = most = max(_FACTOR * reached[0], bound.tokens_for(share))
     elif answers := precedent.answers:
         # Half as much again as nine in ten answers took, and more while there are few to go by.
         usual = round(answers[len(answers) * 9 // 10] * (1.5 + 1 / len(answers)))
         least = max(_LOWEST_LIMIT, usual, bound.thinking + 1)
-        most = max(ample, _STEP * least)
+        most = max(ample, _FACTOR * least)
     else:
-        least = min(ample, max(bound.longest // _STEP**2 + bound.thinking, bound.tokens_for(left // _FIRST_LINES)))
+        least = min(ample, max(bound.longest // _FACTOR**2 + bound.thinking, bound.tokens_for(left // _FIRST_LINES)))
         most = ample
     limit = max(least, min(most, bound.tokens_for(share)))
     if refused:
         # The model may write less than was assumed, or the server may take no limit at all.
-        limit = min(limit, min(refused) // _STEP)
+        limit = min(limit, min(refused) // _FACTOR)
         if limit < max(_LOWEST_LIVE_LIMIT + bound.thinking, least if reached or precedent.answers else 0):
             return Allowance(bound.most)
     return _up_to(bound, limit)

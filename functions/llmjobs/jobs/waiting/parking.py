@@ -30,20 +30,20 @@ def park(service: Service, job: Job, reason: str, subjects: Sequence[str]) -> Jo
 def hold_back(service: Service, tenant: Tenant, job: Job, *targets: Target) -> bool:
     """Park or end a job that has no room under its tenant's budget or its parent's cap. Returns whether it had none."""
     ledger = service.shared(Ledger)
-    account = next(filter(ledger.is_full, spending.accounts_of(service, tenant, job, *targets)), None)
-    if account is None:
+    fund = next(filter(ledger.is_full, spending.funds_of(service, tenant, job, *targets)), None)
+    if fund is None:
         return False
-    reason, subject = spending.cause_of(tenant, job, account)
-    if reason == COST_CAP and ledger.balance(account).spent >= account.limit:
+    reason, subject = spending.cause_of(tenant, job, fund)
+    if reason == COST_CAP and ledger.balance(fund).spent >= fund.limit:
         end = partial(
             transitions.fail, seq=job.seq, code=COST_CAP_REACHED, message=CAP_MESSAGE, now=service.clock.now()
         )
         apply(service, job, end)
         return True
     # A cap that is full and not spent had calls in flight, even if another thread has just noted their end.
-    was_held = reason == COST_CAP or ledger.balance(account).held
+    was_held = reason == COST_CAP or ledger.balance(fund).held
     park(service, job, reason, [subject])
     # The last of the calls that it waits for may have ended meanwhile, and found nobody to wake.
-    if was_held and ((now := ledger.balance(account, fresh=True)).used < account.limit or not now.held):
+    if was_held and ((now := ledger.balance(fund, fresh=True)).used < fund.limit or not now.held):
         wake(service, subject)
     return True

@@ -12,8 +12,8 @@ from llmjobs.config import Target
 from llmjobs.ids import digest
 from llmjobs.jobs.state.model import Job
 from llmjobs.jobs.waiting.causes import Cause, keep_cause
+from llmjobs.mover import Scheduled, advance
 from llmjobs.service import Service
-from llmjobs.stepper import Scheduled, advance
 
 POOLING = "provider_batch_pool"
 # Small batches end sooner, and fit more accounts' queues.
@@ -106,7 +106,7 @@ def _set_apart(service: Service) -> Cache[bool]:
 
 
 def open_pool(service: Service, job: Job, target: Target, *, apart: bool = False) -> Pool:
-    """The pool for this job, with a step to come. Call it before the job is parked there.
+    """The pool for this job, with a move to come. Call it before the job is parked there.
 
     That is its cap's own pool if there is one, or if it is to wait `apart`.
     """

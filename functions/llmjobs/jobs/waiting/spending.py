@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from llmjobs.config import Target
 from llmjobs.costs.bounds import bound_of, likely_cost
-from llmjobs.costs.budgets import MONTHLY_BUDGET, budget_account, is_budget_account, is_over_budget
-from llmjobs.costs.ledger import Account, Ledger, how_many_fit
+from llmjobs.costs.budgets import MONTHLY_BUDGET, budget_fund, is_budget_fund, is_over_budget
+from llmjobs.costs.ledger import Fund, Ledger, how_many_fit
 from llmjobs.costs.price_lists import has_price
 from llmjobs.costs.prices import LIVE, PROVIDER_BATCH
 from llmjobs.ids import digest
@@ -27,20 +27,20 @@ CAP_MESSAGE = "max_cost_usd was spent before this could start. Retry with a high
 _AMPLE_CALLS = 200
 
 
-def cap_account(parent: str, cap: int) -> Account:
-    return Account(f"cap#{parent}", cap)
+def cap_fund(parent: str, cap: int) -> Fund:
+    return Fund(f"cap#{parent}", cap)
 
 
-def accounts_of(service: Service, tenant: Tenant, job: Job, *targets: Target) -> list[Account]:
+def funds_of(service: Service, tenant: Tenant, job: Job, *targets: Target) -> list[Fund]:
     """A budget counts only what the operator's keys pay, so it is left out if one of `targets` has the tenant's own."""
-    cap = cap_account(job.cap_owner, job.spec.cap) if job.cap_owner and job.spec.cap is not None else None
-    budget = None if tenant.has_key_for(targets) else budget_account(service, tenant)
-    return [account for account in (cap, budget) if account]
+    cap = cap_fund(job.cap_owner, job.spec.cap) if job.cap_owner and job.spec.cap is not None else None
+    budget = None if tenant.has_key_for(targets) else budget_fund(service, tenant)
+    return [fund for fund in (cap, budget) if fund]
 
 
-def cause_of(tenant: Tenant, job: Job, account: Account) -> tuple[str, str]:
-    """The reason and the subject under which a job waits for room in an account."""
-    return (MONTHLY_BUDGET, budget_subject(tenant)) if is_budget_account(account.id) else (COST_CAP, job.cap_owner)
+def cause_of(tenant: Tenant, job: Job, fund: Fund) -> tuple[str, str]:
+    """The reason and the subject under which a job waits for room in a fund."""
+    return (MONTHLY_BUDGET, budget_subject(tenant)) if is_budget_fund(fund.id) else (COST_CAP, job.cap_owner)
 
 
 def budget_subject(tenant: Tenant) -> str:
@@ -51,7 +51,7 @@ def budget_subject(tenant: Tenant) -> str:
 def within_budget(service: Service, tenant: Tenant, targets: Sequence[Target]) -> list[Target]:
     """While the budget has no room, only those with the tenant's own key, if there are any."""
     own = [target for target in targets if tenant.has_key_for([target])]
-    budget = budget_account(service, tenant) if 0 < len(own) < len(targets) else None
+    budget = budget_fund(service, tenant) if 0 < len(own) < len(targets) else None
     return own if budget and (is_over_budget(service, tenant) or service.shared(Ledger).is_full(budget)) else [*targets]
 
 
@@ -61,21 +61,21 @@ def is_priced(providers: Providers, tenant: str, target: Target) -> bool:
 
 def can_reserve(service: Service, tenant: Tenant, job: Job, target: Target) -> bool:
     """A call that no budget or cap counts needs no price."""
-    return not accounts_of(service, tenant, job, target) or is_priced(service.shared(Providers), tenant.id, target)
+    return not funds_of(service, tenant, job, target) or is_priced(service.shared(Providers), tenant.id, target)
 
 
 def live_allowance(service: Service, tenant: Tenant, job: Job, target: Target, way: str) -> Allowance:
-    if not (accounts := accounts_of(service, tenant, job, target)):
+    if not (funds := funds_of(service, tenant, job, target)):
         return Allowance(0)
 
-    def is_short(account: Account, nanos: int) -> bool:
-        balance = service.shared(Ledger).balance(account)
+    def is_short(fund: Fund, nanos: int) -> bool:
+        balance = service.shared(Ledger).balance(fund)
         # A call that has no rival for the money holds nobody back.
-        return bool(balance.held or job.seq) and nanos * _AMPLE_CALLS > account.limit - balance.spent
+        return bool(balance.held or job.seq) and nanos * _AMPLE_CALLS > fund.limit - balance.spent
 
     provider = service.shared(Providers).resolve(tenant.id, target.provider).settings
     bound = bound_of(job.size.prompt, provider, target.model, way)
-    if allowances.may_limit_live(job, target, bound) and any(is_short(each, bound.most) for each in accounts):
+    if allowances.may_limit_live(job, target, bound) and any(is_short(each, bound.most) for each in funds):
         return allowances.for_live_call(service, job, target, bound)
     return Allowance(bound.most)
 
@@ -93,24 +93,24 @@ def reserve(
         size = replace(job.size.prompt, answer_cap=limit) if limit else job.size.prompt
         if_lost = likely_cost(size, provider, target.model, way)
         plain.append(Reservation(way, if_lost=if_lost, limit=limit, own_key=tenant.has_key_for([target])))
-    if not calls or not (accounts := accounts_of(service, tenant, calls[0][0], target)):
+    if not calls or not (funds := funds_of(service, tenant, calls[0][0], target)):
         return plain
-    holds = service.shared(Ledger).plan(accounts, [allowance.nanos for _, allowance in calls])
+    holds = service.shared(Ledger).plan(funds, [allowance.nanos for _, allowance in calls])
     return [each._replace(hold=hold) for each, hold in zip(plain, holds, strict=False)]
 
 
 def refresh(service: Service, tenant: Tenant, job: Job, target: Target, *, older_than: float = 0) -> None:
-    for account in accounts_of(service, tenant, job, target):
-        service.shared(Ledger).catch_up(account, older_than)
+    for fund in funds_of(service, tenant, job, target):
+        service.shared(Ledger).catch_up(fund, older_than)
 
 
-def how_many_to_wake(service: Service, tenant: Tenant, account: Account, jobs: Sequence[Job]) -> int:
-    """How many of the jobs that wait for room in an account fit. Under a spent cap all are woken, to end."""
-    balance = service.shared(Ledger).balance(account, fresh=True)
-    if balance.spent >= account.limit and not is_budget_account(account.id):
+def how_many_to_wake(service: Service, tenant: Tenant, fund: Fund, jobs: Sequence[Job]) -> int:
+    """How many of the jobs that wait for room in a fund fit. Under a spent cap all are woken, to end."""
+    balance = service.shared(Ledger).balance(fund, fresh=True)
+    if balance.spent >= fund.limit and not is_budget_fund(fund.id):
         return len(jobs)
-    least = service.shared(Ledger).least_reservation(account.id)
-    return how_many_fit((_needed_to_wake(service, tenant, job, least) for job in jobs), account.limit - balance.used)
+    least = service.shared(Ledger).least_reservation(fund.id)
+    return how_many_fit((_needed_to_wake(service, tenant, job, least) for job in jobs), fund.limit - balance.used)
 
 
 def _needed_to_wake(service: Service, tenant: Tenant, job: Job, least: int) -> int:

@@ -10,7 +10,7 @@ from llmjobs.aws.queues import Message, Outgoing
 from llmjobs.aws.records import Key
 from llmjobs.aws.table import Table
 from llmjobs.costs.budgets import MONTHLY_BUDGET, is_over_budget
-from llmjobs.costs.ledger import Hold, Ledger
+from llmjobs.costs.ledger import FundHold, Ledger
 from llmjobs.jobs.state import transitions
 from llmjobs.jobs.state.model import Job
 from llmjobs.jobs.state.store import apply_to_all
@@ -18,13 +18,13 @@ from llmjobs.jobs.waiting import outages, spending
 from llmjobs.jobs.waiting.causes import CAUSES, ROUTES, Cause, all_causes, drop_if_idle, routes_subject
 from llmjobs.jobs.waiting.pools import POOLING, is_gathering
 from llmjobs.jobs.waiting.spending import COST_CAP
+from llmjobs.mover import Kind, feeder_lane
 from llmjobs.outcome import KEY_REFUSED, UNAVAILABLE
 from llmjobs.pacing.gates import is_paused
 from llmjobs.pacing.standing import standing_of
 from llmjobs.providers.keys import KEY_MISSING
 from llmjobs.providers.registry import Providers
 from llmjobs.service import Service
-from llmjobs.stepper import Kind, feeder_lane
 from llmjobs.telemetry import log, tolerated
 from llmjobs.tenants.store import Tenant, find_tenant
 
@@ -89,9 +89,9 @@ def _holds(service: Service, reason: str, subject: str) -> bool:
     return subject == routes_subject(service.shared(Providers))
 
 
-def pass_room_on(service: Service, tenant: Tenant, job: Job, hold: Hold | None) -> None:
+def pass_room_on(service: Service, tenant: Tenant, job: Job, hold: FundHold | None) -> None:
     """After an attempt, wake the jobs that waited for its reservation. The sweeper would take up to a minute."""
-    tight = [each for each in hold.accounts if service.shared(Ledger).is_tight(each, hold)] if hold else []
+    tight = [each for each in hold.funds if service.shared(Ledger).is_tight(each, hold)] if hold else []
     with tolerated("wake jobs", job=job.id):
         keys = [
             Cause(reason=reason, subjects=[subject]).key
@@ -147,10 +147,10 @@ def _with_room(service: Service, cause: Cause, jobs: list[Job]) -> list[Job]:
     """Of jobs that wait for money, only those that will fit. The others would be written twice for nothing."""
     if jobs and cause.reason in (MONTHLY_BUDGET, COST_CAP):
         tenant = _tenant(service.table, jobs[0].tenant)
-        for account in spending.accounts_of(service, tenant, jobs[0]):
-            if spending.cause_of(tenant, jobs[0], account) == (cause.reason, cause.subjects[0]):
-                return jobs[: spending.how_many_to_wake(service, tenant, account, jobs)]
+        for fund in spending.funds_of(service, tenant, jobs[0]):
+            if spending.cause_of(tenant, jobs[0], fund) == (cause.reason, cause.subjects[0]):
+                return jobs[: spending.how_many_to_wake(service, tenant, fund, jobs)]
     return jobs
 
 
-KIND = Kind(Cause, step=_look)
+KIND = Kind(Cause, move=_look)

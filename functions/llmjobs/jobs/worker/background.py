@@ -11,12 +11,12 @@ from llmjobs.jobs.state.model import Job
 from llmjobs.jobs.state.store import BACKGROUND_CALL, JobStore, apply, load_job
 from llmjobs.jobs.state.ways import AFTER_A_WINDOW, PULLED_BACK
 from llmjobs.jobs.worker.start import Accepted
+from llmjobs.mover import Scheduled, send_moves
 from llmjobs.pacing.counters import Counters, Seat
 from llmjobs.protocols.tiers import WINDOWS
 from llmjobs.providers.account import ProviderAccount, SentTo
 from llmjobs.providers.doubts import Doubt
 from llmjobs.service import Service
-from llmjobs.stepper import Scheduled, send_steps
 
 FIRST_POLL = 5
 OPEN = "open"
@@ -94,7 +94,7 @@ def follow(service: Service, job: Job, account: ProviderAccount, accepted: Accep
         seats=seats,
         next_at=now + FIRST_POLL,
     )
-    send_steps(service, [service.table.get(BackgroundCall, call.key) or service.table.put(call)])
+    send_moves(service, [service.table.get(BackgroundCall, call.key) or service.table.put(call)])
     hand_over(service, job, call, accepted.request_id)
 
 

@@ -90,7 +90,7 @@ def screen(service: Service, tenant: Tenant, job: Job) -> list[Target] | Wait | 
     return wait_for_providers(KEY_REFUSED, (key_subject(target.provider, job.tenant) for target in targets))
 
 
-class Choice(NamedTuple):
+class WayChoice(NamedTuple):
     way: str
     targets: Sequence[Target]
     # Why an economy job gets no discount.
@@ -99,14 +99,14 @@ class Choice(NamedTuple):
 
 def choose(
     service: Service, job: Job, stored: bodies.Body | None, call: PlannedCall, targets: Sequence[Target]
-) -> Choice:
+) -> WayChoice:
     """The way of the first target that is not shut, and the targets that the job would call in that way."""
     if not has_a_choice(job):
-        return Choice(LIVE, targets)
+        return WayChoice(LIVE, targets)
     payload, now = load_request(service.shared(Bodies).read_request(job.id, stored) or b"null"), service.clock.now()
     unpaused = [target for target in targets if not _is_paused(service, job, target)]
     if not (unpaused and payload):
-        return Choice(LIVE, targets)
+        return WayChoice(LIVE, targets)
     account = partial(service.shared(Providers).resolve, job.tenant)
     ways = {each: choose_way(job, each, account(each.provider).settings, payload, now) for each in unpaused}
 
@@ -119,7 +119,7 @@ def choose(
     way, note = ways[first], None
     if job.spec.priority == "economy" and way in (LIVE, BACKGROUND):
         note = why_full_price(job, first, account(first.provider).settings, payload)
-    return Choice(way, [target for target in unpaused if ways[target] == way], note)
+    return WayChoice(way, [target for target in unpaused if ways[target] == way], note)
 
 
 def _is_paused(service: Service, job: Job, target: Target) -> bool:

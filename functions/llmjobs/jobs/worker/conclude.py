@@ -19,7 +19,7 @@ from llmjobs.config import Provider
 from llmjobs.costs.bounds import USUAL_ANSWER_TOKENS, likely_cost
 from llmjobs.costs.prices import priced
 from llmjobs.jobs.reuse.keys import origin_of
-from llmjobs.jobs.state.bodies import ROW_BYTES, Answer, Bodies
+from llmjobs.jobs.state.bodies import ROW_BYTES, Bodies, StoredAnswer
 from llmjobs.jobs.state.model import Job
 from llmjobs.jobs.state.rounds import Attempt
 from llmjobs.jobs.state.store import JobStore
@@ -94,7 +94,7 @@ class Concluder:
         if content is not None and job.spec.reuse != "off":
             outcome = outcome.but(origin=origin_of(provider, attempt.model))
         if content is not None and not job.deleted_at:
-            answer = Answer(content, outcome, needs_check and outcome.verdict is Verdict.COMPLETED)
+            answer = StoredAnswer(content, outcome, needs_check and outcome.verdict is Verdict.COMPLETED)
             self.insist(job, partial(self.bodies.store_answer, job, attempt.number, answer))
         return outcome, content if content and len(content) <= ROW_BYTES else None
 
@@ -121,7 +121,7 @@ class Concluder:
         # An answer that is in the bucket must stay there, to be written over and erased.
         amended = amended.ljust(ROW_BYTES + 1) if len(answer) > ROW_BYTES else amended
         outcome = outcome.but(answer_bytes=len(amended))
-        self.bodies.store_answer(job, number, Answer(amended, outcome, unchecked=True))
+        self.bodies.store_answer(job, number, StoredAnswer(amended, outcome, unchecked=True))
         return outcome
 
     def settle(self, job: Job, number: int, outcome: Outcome) -> Job:

@@ -1,4 +1,4 @@
-"""The steps of a background call: poll it, cancel it when it is no longer wanted, and conclude it."""
+"""The moves of a background call: poll it, cancel it when it is no longer wanted, and conclude it."""
 
 from contextlib import suppress
 from functools import partial
@@ -13,6 +13,7 @@ from llmjobs.jobs.state.ways import PULLED_BACK
 from llmjobs.jobs.worker.background import FIRST_POLL, BackgroundCall
 from llmjobs.jobs.worker.conclude import Concluder
 from llmjobs.jobs.worker.refused_keys import RefusedKeys
+from llmjobs.mover import advance
 from llmjobs.outcome import KEY_REFUSED, TIMED_OUT, Outcome, Verdict
 from llmjobs.pacing.counters import Counters
 from llmjobs.protocols.openai.background import LONGEST_POLL_GAP
@@ -22,7 +23,6 @@ from llmjobs.providers.doubts import doubted
 from llmjobs.providers.keys import KEY_MISSING
 from llmjobs.providers.registry import Providers
 from llmjobs.service import Service
-from llmjobs.stepper import advance
 from llmjobs.tally import UNKNOWN_CALL
 from llmjobs.telemetry import log, tolerated
 
@@ -42,7 +42,7 @@ _CANCELLED = Outcome(verdict=Verdict.CANCELLED, tally=UNKNOWN_CALL)
 _WINDOW_MISSED = PULLED_BACK.but(message="Its background window was too slow for the deadline, so it left it.")
 
 
-def step_call(service: Service, call: BackgroundCall) -> None:
+def move_call(service: Service, call: BackgroundCall) -> None:
     """A failed poll spends no attempt."""
     polled, now = _poll(service, call), service.clock.now()
     for seat in () if polled.is_open else call.seats:
@@ -50,7 +50,7 @@ def step_call(service: Service, call: BackgroundCall) -> None:
             Counters(service.table).give_back(seat)
     at = now + min(LONGEST_POLL_GAP / 2, max(FIRST_POLL, (now - call.started_at) / 8))
 
-    def stepped(row: BackgroundCall) -> BackgroundCall:
+    def moved(row: BackgroundCall) -> BackgroundCall:
         if not polled.is_open:
             return row.but(ended_at=now, sent_to=None)
         if row.seq != call.seq:
@@ -60,7 +60,7 @@ def step_call(service: Service, call: BackgroundCall) -> None:
         )
 
     with suppress(Stale):
-        advance(service, call, stepped)
+        advance(service, call, moved)
 
 
 def _poll(service: Service, call: BackgroundCall) -> BackgroundCall:
@@ -94,7 +94,7 @@ def _poll(service: Service, call: BackgroundCall) -> BackgroundCall:
     if job and attempt and reply:
         concluder.conclude(job, attempt, account, reply, reconsider=lambda found: _as_stopped(found, stop))
     elif job and attempt and outcome:
-        # An earlier step may have stored the answer, and died before it could end the job.
+        # An earlier move may have stored the answer, and died before it could end the job.
         if stored := service.shared(Bodies).recover_answer(job, call.attempt):
             outcome = concluder.check(job, call.attempt, stored.outcome) if stored.unchecked else stored.outcome
         concluder.settle(job, call.attempt, outcome)

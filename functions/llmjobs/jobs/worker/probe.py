@@ -12,7 +12,7 @@ from llmjobs.tally import Tally
 PROBE_SECONDS = 20
 
 
-class Finding(NamedTuple):
+class ProbeResult(NamedTuple):
     # What came of the last call.
     outcome: Outcome
     calls: int
@@ -31,13 +31,13 @@ class Finding(NamedTuple):
 
 def probe(
     clock: Clock, account: ProviderAccount, key: str | None, endpoint: str, model: str, deadline: float
-) -> Finding:
+) -> ProbeResult:
     outcomes: list[Outcome] = []
     for payload in probe_payloads(endpoint, model):
         try:
             reply, call = account.send(account.encode(endpoint, payload, model), key)
         except CannotCall as refusal:
-            return Finding(refusal.outcome, 0, Tally())
+            return ProbeResult(refusal.outcome, 0, Tally())
         while not call.done() and clock.now() < deadline:
             clock.wait([call], deadline - clock.now())
         if call.cancel():
@@ -45,4 +45,4 @@ def probe(
         outcomes.append(priced(account.read(reply, endpoint)[0], account.settings, model))
         if outcomes[-1].verdict is not Verdict.REJECTED:
             break
-    return Finding(outcomes[-1].without(key), len(outcomes), Tally.total(each.tally for each in outcomes))
+    return ProbeResult(outcomes[-1].without(key), len(outcomes), Tally.total(each.tally for each in outcomes))

@@ -15,7 +15,8 @@ from llmjobs.cache import Cache
 from llmjobs.jobs.state.model import Job
 from llmjobs.jobs.waiting.causes import drop_if_idle, keep_cause
 from llmjobs.jobs.waiting.waking import key_check, wake
-from llmjobs.jobs.worker.probe import PROBE_SECONDS, Finding, probe
+from llmjobs.jobs.worker.probe import PROBE_SECONDS, ProbeResult, probe
+from llmjobs.mover import send_moves
 from llmjobs.outcome import KEY_REFUSED, CannotCall, Outcome, Verdict
 from llmjobs.pacing.gates import Gates
 from llmjobs.pacing.schemas import KeyRefusedEvent
@@ -25,7 +26,6 @@ from llmjobs.providers.account import ProviderAccount
 from llmjobs.providers.keys import fingerprint
 from llmjobs.providers.registry import Providers
 from llmjobs.service import Service
-from llmjobs.stepper import send_steps
 from llmjobs.tally import Tally
 from llmjobs.telemetry import log, tolerated
 from llmjobs.tenants.store import retention_seconds, settings_of
@@ -65,7 +65,7 @@ class RefusedKeys:
     ) -> Outcome:
         """A refusal that proves to be the key's makes the job wait, unless its caller is waiting too."""
         attempt = job.attempts[-1]
-        use, findings = Use(endpoint=job.spec.endpoint, model=attempt.model), list[Finding]()
+        use, findings = Use(endpoint=job.spec.endpoint, model=attempt.model), list[ProbeResult]()
 
         def is_refused(use: Use) -> bool:
             findings.append(probe(self._clock, account, key, use.endpoint, use.model, deadline))
@@ -168,7 +168,7 @@ class RefusedKeys:
             self._standings.put(account.id, after)
         if after is before:
             return
-        send_steps(self._service, events)
+        send_moves(self._service, events)
         if after.refusal and not before.refusal:
             _report(account, after.refusal)
         elif before.refusal and not after.refusal:

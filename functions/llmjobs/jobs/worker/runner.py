@@ -27,13 +27,13 @@ from llmjobs.jobs.worker.conclude import Concluder
 from llmjobs.jobs.worker.document_load import read_documents
 from llmjobs.jobs.worker.recovery import recover
 from llmjobs.jobs.worker.reusing import try_to_reuse
+from llmjobs.mover import try_move
 from llmjobs.outcome import RATE_LIMITED
 from llmjobs.pacing.admission import Admission, Permit, PlannedCall, Wait, patience
 from llmjobs.pacing.gates import Gates
 from llmjobs.pacing.tenant_rates import TenantRate
 from llmjobs.providers.registry import Providers
 from llmjobs.service import Service
-from llmjobs.stepper import try_step
 from llmjobs.tenants.store import Tenant
 
 _RESERVING_TRIES = 4
@@ -49,18 +49,18 @@ def run_job(service: Service, return_by: float, message: Message, ticket: Ticket
         # A duplicate cannot be told from the original, which must come again if the worker dies.
         ticket.give_back(job.lease_until)
         return
-    try_step(service, job, ticket, partial(_take_step, service, return_by, request, ticket))
+    try_move(service, job, ticket, partial(_make_move, service, return_by, request, ticket))
 
 
-def _take_step(service: Service, return_by: float, request: Body | None, ticket: Ticket, job: Job) -> None:
+def _make_move(service: Service, return_by: float, request: Body | None, ticket: Ticket, job: Job) -> None:
     seq, clock, memory = job.seq, service.clock, service.shared(ByteBudget)
     job = recover(service, job, check=service.shared(Concluder.of).check)
-    if job.step_at is None or job.seq != seq:
+    if job.move_at is None or job.seq != seq:
         return
-    if job.step_at > clock.now() + 1:
+    if job.move_at > clock.now() + 1:
         _go_on_waiting(service, job)
         return
-    clock.sleep_until(job.step_at)
+    clock.sleep_until(job.move_at)
     weight = request_weight(job.size.request_bytes)
     if job.spec.reuse in ("on", "fresh"):
         with memory.hold(weight + job.size.expected_answer_bytes) as fits:

@@ -8,8 +8,8 @@ from llmjobs.jsontext import Json, dig
 from llmjobs.protocols.batch_format import (
     BatchFormat,
     BatchState,
-    Call,
     Envelope,
+    HttpCall,
     LineResult,
     Page,
     Submission,
@@ -88,8 +88,8 @@ class AnthropicBatches(BatchFormat):
     def owns(self, submission: Submission, custom_id: str) -> bool:
         return custom_id.startswith(f"{_mark(submission)}-")
 
-    def deletions(self, state: BatchState) -> dict[str, Call]:
-        return {state.id: Call("DELETE", self.batch_path(state.id))}
+    def deletions(self, state: BatchState) -> dict[str, HttpCall]:
+        return {state.id: HttpCall("DELETE", self.batch_path(state.id))}
 
 
 def _mark(submission: Submission) -> str:

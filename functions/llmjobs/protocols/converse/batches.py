@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from llmjobs.jsontext import Json, dig
 from llmjobs.outcome import RATE_LIMITED, Outcome, Verdict
-from llmjobs.protocols.batch_format import BatchState, Call, LineResult, Submission, count_of
+from llmjobs.protocols.batch_format import BatchState, HttpCall, LineResult, Submission, count_of
 from llmjobs.protocols.refusals import Trouble, trouble_in_submitting, unknown_status
 
 LIST_PATH = "/model-invocation-jobs"
@@ -46,7 +46,7 @@ def name_of(submission: Submission) -> str:
     return f"llmjobs-{submission.id}".replace("_", "-")
 
 
-def create(submission: Submission, *, role: str, lines_at: str, results_at: str) -> Call:
+def create(submission: Submission, *, role: str, lines_at: str, results_at: str) -> HttpCall:
     body = {
         "jobName": name_of(submission),
         # With this, a create that is sent twice makes one job.
@@ -58,7 +58,7 @@ def create(submission: Submission, *, role: str, lines_at: str, results_at: str)
         "outputDataConfig": {"s3OutputDataConfig": {"s3Uri": results_at}},
         "timeoutDurationInHours": 24,
     }
-    return Call("POST", _PATH, body=body)
+    return HttpCall("POST", _PATH, body=body)
 
 
 def trouble_in_creating(outcome: Outcome) -> Trouble:

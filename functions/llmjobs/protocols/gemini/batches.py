@@ -10,8 +10,8 @@ from llmjobs.jsontext import Json, dig, objects
 from llmjobs.protocols.batch_format import (
     BatchFormat,
     BatchState,
-    Call,
     Envelope,
+    HttpCall,
     LineResult,
     Page,
     Submission,
@@ -64,10 +64,10 @@ class GeminiBatchFormat(BatchFormat):
             body = jsontext.dump_request(_with_older_schemas(jsontext.load_request(body)))
         return b'{"key":%s,"request":%s}' % (jsontext.dump(line_id), body)
 
-    def create(self, submission: Submission, file_id: str) -> Call:
+    def create(self, submission: Submission, file_id: str) -> HttpCall:
         method = "asyncBatchEmbedContent" if submission.endpoint == EMBEDDINGS else "batchGenerateContent"
         batch = {"displayName": file_name(submission), "inputConfig": {"fileName": f"files/{file_id}"}}
-        return Call("POST", f"/{model_path(submission.model)}:{method}", body={"batch": batch})
+        return HttpCall("POST", f"/{model_path(submission.model)}:{method}", body={"batch": batch})
 
     def id_of(self, body: Any) -> Any:
         name = dig(body, "name") or dig(body, "file", "name")
@@ -130,8 +130,10 @@ class GeminiBatchFormat(BatchFormat):
     def may_be(self, batch: Json, submission: Submission) -> bool:
         return bool(dig(batch, "metadata", "displayName") == file_name(submission))
 
-    def deletions(self, state: BatchState) -> dict[str, Call]:
-        return ({state.id: Call("DELETE", self.batch_path(state.id))} if state.ended else {}) | super().deletions(state)
+    def deletions(self, state: BatchState) -> dict[str, HttpCall]:
+        return ({state.id: HttpCall("DELETE", self.batch_path(state.id))} if state.ended else {}) | super().deletions(
+            state
+        )
 
 
 def upload_id(submission: Submission) -> str:

@@ -8,8 +8,8 @@ from llmjobs.jsontext import Json, dig, objects
 from llmjobs.protocols.batch_format import (
     BatchFormat,
     BatchState,
-    Call,
     Envelope,
+    HttpCall,
     LineResult,
     Page,
     Submission,
@@ -50,9 +50,9 @@ class OpenAIBatches(BatchFormat):
         fields = jsontext.dump({"custom_id": line_id, "method": "POST", "url": submission.endpoint})
         return b'%s,"body":%s}' % (fields[:-1], body)
 
-    def create(self, submission: Submission, file_id: str) -> Call:
+    def create(self, submission: Submission, file_id: str) -> HttpCall:
         body = {"input_file_id": file_id, "endpoint": submission.endpoint, "completion_window": "24h"}
-        return Call("POST", self.path, body=body | {"metadata": {_MARK: submission.id}})
+        return HttpCall("POST", self.path, body=body | {"metadata": {_MARK: submission.id}})
 
     def is_being_processed(self, file: Any) -> bool:
         return str(dig(file, "status")).lower() in ("uploaded", "pending", "running")
@@ -112,7 +112,7 @@ class AzureBatches(OpenAIBatches):
     _KEPT = {"anchor": "created_at", "seconds": 14 * 86_400}
     upload_fields = {"purpose": "batch"} | {f"expires_after[{name}]": str(value) for name, value in _KEPT.items()}
 
-    def create(self, submission: Submission, file_id: str) -> Call:
+    def create(self, submission: Submission, file_id: str) -> HttpCall:
         call = super().create(submission, file_id)
         own: Json = {"endpoint": submission.endpoint.removeprefix("/v1"), "output_expires_after": self._KEPT}
         return call._replace(body=(call.body or {}) | own)
@@ -135,9 +135,9 @@ class MistralBatches(OpenAIBatches):
     def line(self, submission: Submission, line_id: str, body: bytes) -> bytes:
         return b'{"custom_id":%s,"body":%s}' % (jsontext.dump(line_id), body)
 
-    def create(self, submission: Submission, file_id: str) -> Call:
+    def create(self, submission: Submission, file_id: str) -> HttpCall:
         body: Json = {"input_files": [file_id], "endpoint": submission.endpoint, "model": submission.model}
-        return Call("POST", self.path, body=body | {"timeout_hours": 24, "metadata": {_MARK: submission.id}})
+        return HttpCall("POST", self.path, body=body | {"timeout_hours": 24, "metadata": {_MARK: submission.id}})
 
     def state(self, batch: Json) -> BatchState:
         files = dig(batch, "input_files", 0), batch.get("output_file"), batch.get("error_file")

@@ -26,17 +26,17 @@ _PLANNING_SECONDS = 10
 _CALL_PAUSE = 30
 
 
-def take_step(service: Service, workflow: Workflow) -> Workflow:
+def make_move(service: Service, workflow: Workflow) -> Workflow:
     """Raises Stale if another writer came between."""
     with unless_overtaken(service.table, workflow):
-        return _take_step(service, workflow)
+        return _make_move(service, workflow)
 
 
-def _take_step(service: Service, workflow: Workflow) -> Workflow:
+def _make_move(service: Service, workflow: Workflow) -> Workflow:
     feeder = Feeder(service, workflow)
     jobs = feeder.children
     before = transitions.count(feeder.parent, jobs.ended, jobs.missing).but(status=Status.IN_PROGRESS)
-    workflow = _move_steps(service, before)
+    workflow = _advance_steps(service, before)
     if all(step.status.is_final for step in workflow.steps):
         if (workflow := renew_jobs(service.table, service.shared(Holds), workflow)).renewal:
             return feeder.finish(workflow, 0, has_moved=True)
@@ -61,7 +61,7 @@ def give_up(service: Service, workflow: Workflow, cause: str) -> bool:
     )
 
 
-def _move_steps(service: Service, workflow: Workflow) -> Workflow:
+def _advance_steps(service: Service, workflow: Workflow) -> Workflow:
     """Each step comes after those that it needs, so one pass carries an end through to all that waited for it."""
     plan_until = service.clock.now() + _PLANNING_SECONDS
     for step in workflow.steps:

@@ -1,10 +1,10 @@
-"""What a worker does with a run's message: one short step, which ends by sending the next message."""
+"""What a worker does with a run's message: one short move, which ends by sending the next message."""
 
 from collections.abc import Callable
 
 from llmjobs import limits
 from llmjobs.errors import RequestError
-from llmjobs.jobs.children.store import finish_step, give_up_parent, unless_overtaken
+from llmjobs.jobs.children.store import finish_move, give_up_parent, unless_overtaken
 from llmjobs.jobs.children.tracking import Children
 from llmjobs.jobs.worker.byte_budget import ByteBudget
 from llmjobs.runs.calls import count_calls, feed_calls
@@ -36,7 +36,7 @@ def _close(service: Service, run: Run) -> None:
 
 
 # Each with about the most that it holds at once.
-_STEPS: dict[Stage, tuple[Callable[[Service, Run], None], int]] = {
+_MOVES: dict[Stage, tuple[Callable[[Service, Run], None], int]] = {
     Stage.READING: (read_source, 32 * limits.MB),
     Stage.MATCHING: (match_rows, 32 * limits.MB),
     Stage.REUSING: (reuse_answers, 16 * limits.MB),
@@ -45,18 +45,18 @@ _STEPS: dict[Stage, tuple[Callable[[Service, Run], None], int]] = {
 }
 
 
-def take_step(service: Service, run: Run) -> None:
+def make_move(service: Service, run: Run) -> None:
     """Raises Stale if another writer came between."""
-    now, (step, size) = service.clock.now(), _STEPS[run.stage]
+    now, (move, size) = service.clock.now(), _MOVES[run.stage]
     if run.stage not in (Stage.FEEDING, Stage.WRITING) and (stop := run.reason_to_stop(now)):
         end_run(service, run, stop)
         return
     with service.shared(ByteBudget).hold(size) as fits, unless_overtaken(service.table, run):
         if not fits:
-            finish_step(service, run, now + 1)
+            finish_move(service, run, now + 1)
             return
         try:
-            step(service, run)
+            move(service, run)
         except RequestError as error:
             # Something is wrong with the user's source or bucket, and another try would find the same.
             if run.stage not in (Stage.READING, Stage.WRITING):

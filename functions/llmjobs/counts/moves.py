@@ -6,6 +6,7 @@ from llmjobs import jsontext
 from llmjobs.counts.asking import TokenCount
 from llmjobs.documents.attaching import Attachments, readings
 from llmjobs.documents.reader import NotReadYet
+from llmjobs.mover import Kind, advance, scheduled_move
 from llmjobs.outcome import CannotCall
 from llmjobs.pacing.gates import is_paused
 from llmjobs.protocols import CHAT, MESSAGES
@@ -16,7 +17,6 @@ from llmjobs.protocols.usage import LARGEST_COUNT
 from llmjobs.providers.account import ProviderAccount
 from llmjobs.providers.registry import Providers
 from llmjobs.service import Service
-from llmjobs.stepper import Kind, advance, scheduled_step
 from llmjobs.tenants.store import settings_of
 
 _TURN_SECONDS = 5
@@ -73,4 +73,4 @@ def _give_up(service: Service, count: TokenCount, cause: str) -> None:
     service.table.commit(count.but(fault=cause))
 
 
-KIND = Kind(TokenCount, step=scheduled_step(TokenCount, _count), give_up=_give_up)
+KIND = Kind(TokenCount, move=scheduled_move(TokenCount, _count), give_up=_give_up)

@@ -1,12 +1,12 @@
-"""One step of an erasure: as many parts as have little to erase, or one slice of a part that has much."""
+"""One move of an erasure: as many parts as have little to erase, or one slice of a part that has much."""
 
 from collections.abc import Mapping, Sequence
 
 from llmjobs import limits
 from llmjobs.erasure.model import MOST_NAMED, Erasure
 from llmjobs.erasure.parts import Part, Slice
+from llmjobs.mover import send_moves
 from llmjobs.service import Service
-from llmjobs.stepper import send_steps
 from llmjobs.telemetry import log
 from llmjobs.tenants.store import Tenant, find_tenant
 
@@ -14,7 +14,7 @@ _SHORTEST_PAUSE = 15
 _LONGEST_PAUSE = 5 * limits.MINUTE
 
 
-def take_step(parts_by_subject: Mapping[str, Sequence[Part]], service: Service, erasure: Erasure) -> None:
+def make_move(parts_by_subject: Mapping[str, Sequence[Part]], service: Service, erasure: Erasure) -> None:
     """Raises Stale if a duplicate came between."""
     parts = {f"{number}:{part.name}": part for number, part in enumerate(parts_by_subject[erasure.subject])}
     places = list(parts)
@@ -26,7 +26,7 @@ def take_step(parts_by_subject: Mapping[str, Sequence[Part]], service: Service, 
         done = parts[place].erase_slice(service, erasure, erasure.after)
         erasure = _with_slice(erasure, parts[place].name, done).but(part=place)
         if done.after:
-            send_steps(service, [service.table.commit(erasure.then(service.clock.now()))])
+            send_moves(service, [service.table.commit(erasure.then(service.clock.now()))])
             return
     _end_pass(service, erasure.but(part=None, waiting_for=erasure.unfinished))
 
@@ -47,7 +47,7 @@ def _end_pass(service: Service, erasure: Erasure) -> None:
     if erasure.found_any or erasure.unfinished or not erasure.has_settled:
         pause = min(_LONGEST_PAUSE, max(_SHORTEST_PAUSE, (now - erasure.created_at) / 4))
         next_at = now + pause if erasure.has_settled else max(now, erasure.settles_at)
-        send_steps(service, [service.table.commit(erasure.then(next_at + 0.001))])
+        send_moves(service, [service.table.commit(erasure.then(next_at + 0.001))])
         return
     tenant = find_tenant(service.table, erasure.tenant) if erasure.subject == Tenant.kind else None
     freed = [tenant.but(erased_at=now)] if tenant and tenant.erasure_id == erasure.id else []

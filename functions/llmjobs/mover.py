@@ -1,10 +1,10 @@
-"""How rows with unfinished work move: a conditional write, and then a message for the next step.
+"""How unfinished work goes on, in moves: each is a conditional write, and then a message for the next.
 
 The row guarantees progress; messages only make it prompt. A message holds the row's key and sequence number, so any
 message may be repeated, late or lost, and the sweeper sends again what is overdue.
 
-Every step ends. A worker only counts a row's failures and backs off. It is the sweeper that gives the row up, so that
-does not depend on the step that fails, or on a worker that survives it.
+Every move ends. A worker only counts a row's failures and backs off. It is the sweeper that gives the row up, so that
+does not depend on the move that fails, or on a worker that survives it.
 """
 
 import math
@@ -27,17 +27,17 @@ from llmjobs.telemetry import log, log_error, tolerated
 
 # Under a backlog a late message is most likely just waiting its turn, but a lost one must not wait for ever.
 BACKLOG_GRACE = 15 * limits.MINUTE
-# The `seq` of a message that asks for a step now, whenever the next one is due.
+# The `seq` of a message that asks for a move now, whenever the next one is due.
 WAKE = -1
 _WAKE_TRIES = 3
 
 
 def feeder_lane(tenant: str) -> str:
-    """Steps have a lane of their own, so that they do not queue behind the jobs that they start."""
+    """Moves have a lane of their own, so that they do not queue behind the jobs that they start."""
     return f"{tenant}/feeders"
 
 
-class Stepped(Record):
+class Movable(Record):
     # Much else waits on this row's one message, so it is sent again even under a backlog.
     leads_others: ClassVar[bool] = False
 
@@ -48,13 +48,13 @@ class Stepped(Record):
     recheck_at: float = 0
 
     @property
-    def step_at(self) -> float | None:
+    def move_at(self) -> float | None:
         """When the row's message is due, if it has one."""
         raise NotImplementedError
 
     @property
     def queue(self) -> layout.QueueSpec:
-        """A step that may be killing its workers gets one to itself."""
+        """A move that may be killing its workers gets one to itself."""
         is_deadly = self.setback and self.setback.is_pending and self.setback.failures >= 2
         return layout.SOLO_JOBS if is_deadly else layout.JOBS
 
@@ -64,21 +64,21 @@ class Stepped(Record):
 
     @property
     def overdue_at(self) -> float | None:
-        return None if (at := self.step_at) is None else max(at + MESSAGE_GRACE, self.recheck_at)
+        return None if (at := self.move_at) is None else max(at + MESSAGE_GRACE, self.recheck_at)
 
     def gives_up_at(self, failing_since: float) -> float:
-        return math.inf if self.step_at is None else failing_since + setbacks.PATIENCE
+        return math.inf if self.move_at is None else failing_since + setbacks.PATIENCE
 
     def may_have_died(self, receives: int) -> bool:
-        """Whether an earlier try of this step may have ended its worker, given how often its message has come."""
+        """Whether an earlier try of this move may have ended its worker, given how often its message has come."""
         return receives > 1 or self.recheck_at > 0
 
     def outgoing(self, now: float) -> Outgoing:
-        return Outgoing(Message(kind=self.kind, key=self.key, seq=self.seq), self.lane, (self.step_at or now) - now)
+        return Outgoing(Message(kind=self.kind, key=self.key, seq=self.seq), self.lane, (self.move_at or now) - now)
 
 
-class Scheduled(Stepped):
-    """A row that has a next step for as long as it is open."""
+class Scheduled(Movable):
+    """A row that has a next move for as long as it is open."""
 
     next_at: float
 
@@ -87,18 +87,18 @@ class Scheduled(Stepped):
         raise NotImplementedError
 
     @property
-    def step_at(self) -> float | None:
+    def move_at(self) -> float | None:
         return self.next_at if self.is_open else None
 
     def then(self, at: float) -> Self:
-        """With its next step due at `at`, under a new message."""
+        """With its next move due at `at`, under a new message."""
         return self.but(seq=self.seq + 1, next_at=round(at, 3), recheck_at=0)
 
 
-S = TypeVar("S", bound=Stepped)
+S = TypeVar("S", bound=Movable)
 C = TypeVar("C", bound=Scheduled)
 # The float is the time by which the invocation must return.
-StepHandler = Callable[[Service, float, Message, Ticket], None]
+MoveHandler = Callable[[Service, float, Message, Ticket], None]
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class Kind(Generic[R]):
     """All that workers and the sweeper know of one kind of row. `upkeep/kinds.py` lists them."""
 
     record: type[R]
-    step: StepHandler | None = None
+    move: MoveHandler | None = None
     # For an overdue row. It returns the row if a late message is all that is wrong with it.
     tend: Callable[[Service, R], R | None] = lambda service, row: row
     # For a row that has failed until its `gives_up_at`, with a sentence that gives the cause. It ends the row and
@@ -139,27 +139,27 @@ def advance(
     before, after = service.table.change(row, transition, noted, increments)
     if after is not before:
         moved = [after] if after.seq != before.seq else []
-        send_steps(service, [*moved, *(each for each in written if isinstance(each, Stepped))])
+        send_moves(service, [*moved, *(each for each in written if isinstance(each, Movable))])
     return before, after
 
 
-def send_steps(service: Service, rows: Iterable[Stepped]) -> None:
+def send_moves(service: Service, rows: Iterable[Movable]) -> None:
     """If a send fails, the sweeper makes it."""
     by_queue = defaultdict[layout.QueueSpec, list[Outgoing]](list)
     for row in rows:
-        if row.step_at is not None:
+        if row.move_at is not None:
             by_queue[row.queue].append(row.outgoing(service.clock.now()))
     for queue, outgoing in by_queue.items():
         with tolerated("send message", id=outgoing[0].message.key.partition):
             service.queue(queue).send_all(outgoing)
 
 
-def send_again(service: Service, row: Stepped, *, backlogged: bool) -> None:
+def send_again(service: Service, row: Movable, *, backlogged: bool) -> None:
     """Under the same `seq`: if the first message is only slow, whichever comes first does the work."""
     now = service.clock.now()
-    if row.step_at is None:
+    if row.move_at is None:
         return
-    late = now - row.step_at
+    late = now - row.move_at
     if row.leads_others or not backlogged or late > BACKLOG_GRACE:
         service.queue(row.queue).send(row.outgoing(now))
         log("message.sent_again", id=row.key.partition, tenant=row.tenant)
@@ -167,8 +167,8 @@ def send_again(service: Service, row: Stepped, *, backlogged: bool) -> None:
     service.table.commit(row.but(recheck_at=now + max(MESSAGE_GRACE, pause), due_at=None))
 
 
-def try_step(service: Service, row: S, ticket: Ticket, take: Callable[[S], object]) -> None:
-    """Take the row's step, and count it if it fails. A step that nothing has gone wrong with costs no request more."""
+def try_move(service: Service, row: S, ticket: Ticket, take: Callable[[S], object]) -> None:
+    """Make the row's move, and count it if it fails. A move that nothing has gone wrong with costs no request more."""
     table, now = service.table, service.clock.now()
     if setbacks.is_resting(row, row.seq, now) or setbacks.is_hopeless(row, now):
         return
@@ -198,7 +198,7 @@ def try_step(service: Service, row: S, ticket: Ticket, take: Callable[[S], objec
     _forgive(service.table, counted)
 
 
-def _back_off(service: Service, row: Stepped, error: Exception) -> None:
+def _back_off(service: Service, row: Movable, error: Exception) -> None:
     """Under a new copy of the message, since SQS would make a dead letter of one that keeps coming."""
     now = service.clock.now()
     setback = setbacks.after_failure(row, row.seq, now, error)
@@ -207,18 +207,18 @@ def _back_off(service: Service, row: Stepped, error: Exception) -> None:
         service.queue(stored.queue).send(replace(stored.outgoing(now), delay=setback.retry_at - now))
 
 
-def _forgive(table: Table, row: Stepped) -> None:
+def _forgive(table: Table, row: Movable) -> None:
     if row.setback:
         with tolerated("clear setback", id=row.key.partition):
             setbacks.clear(table, row)
 
 
-def scheduled_step(record: type[C], take: Callable[[Service, C], object]) -> StepHandler:
-    """A handler that calls `take` once the row's step is due. `take` ends by writing the row with its next step."""
+def scheduled_move(record: type[C], take: Callable[[Service, C], object]) -> MoveHandler:
+    """A handler that calls `take` once the row's move is due. `take` ends by writing the row with its next move."""
 
     def handle(service: Service, return_by: float, message: Message, ticket: Ticket) -> None:
         if message.seq == WAKE:
-            if not any(_step_now(service, record, message, ticket, take) for _ in range(_WAKE_TRIES)):
+            if not any(_move_now(service, record, message, ticket, take) for _ in range(_WAKE_TRIES)):
                 ticket.give_back(service.clock.now() + 1)
             return
         row = service.table.get(record, message.key)
@@ -230,7 +230,7 @@ def scheduled_step(record: type[C], take: Callable[[Service, C], object]) -> Ste
                 advance(service, row, lambda now: now.then(now.next_at) if now.seq == message.seq else now)
             else:
                 service.clock.sleep_until(row.next_at)
-                try_step(service, row, ticket, partial(take, service))
+                try_move(service, row, ticket, partial(take, service))
         except Stale:
             # If a duplicate or a cancel came between, this message is dropped when it comes again.
             ticket.give_back(service.clock.now() + 1)
@@ -238,13 +238,13 @@ def scheduled_step(record: type[C], take: Callable[[Service, C], object]) -> Ste
     return handle
 
 
-def _step_now(
+def _move_now(
     service: Service, record: type[C], message: Message, ticket: Ticket, take: Callable[[Service, C], object]
 ) -> bool:
-    """False if another step came between, which may have looked too early to see what this message is about."""
+    """False if another move came between, which may have looked too early to see what this message is about."""
     try:
         if (row := service.table.get(record, message.key)) and row.is_open:
-            try_step(service, row, ticket, partial(take, service))
+            try_move(service, row, ticket, partial(take, service))
     except Stale:
         return False
     return True

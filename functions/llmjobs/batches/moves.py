@@ -1,4 +1,4 @@
-"""What a worker does with a batch's message: one short step, which ends by sending the next message."""
+"""What a worker does with a batch's message: one short move, which ends by sending the next message."""
 
 from collections.abc import Callable
 
@@ -8,29 +8,29 @@ from llmjobs.batches.model import Batch, Stage, Writing
 from llmjobs.batches.schemas import LineFault
 from llmjobs.batches.validation import validate_stretch
 from llmjobs.batches.views import batch_view
-from llmjobs.batches.writing import step_bytes, write_results
-from llmjobs.jobs.children.store import finish_step, give_up_parent, unless_overtaken
+from llmjobs.batches.writing import move_bytes, write_results
+from llmjobs.jobs.children.store import finish_move, give_up_parent, unless_overtaken
 from llmjobs.jobs.worker.byte_budget import ByteBudget
 from llmjobs.service import Service
 from llmjobs.setbacks import INTERNAL_ERROR
 
-_STEPS: dict[Stage, Callable[[Service, Batch], None]] = {
+_MOVES: dict[Stage, Callable[[Service, Batch], None]] = {
     Stage.VALIDATING: validate_stretch,
     Stage.FEEDING: feed,
     Stage.WRITING: write_results,
 }
-# About the most input that a step holds at once.
-_STEP_BYTES = 8 * limits.MB
+# About the most input that a move holds at once.
+_MOVE_BYTES = 8 * limits.MB
 
 
-def take_step(service: Service, batch: Batch) -> None:
+def make_move(service: Service, batch: Batch) -> None:
     # Writing holds its lines twice over while it sends them.
-    size = 2 * step_bytes(batch) if batch.stage is Stage.WRITING else _STEP_BYTES
+    size = 2 * move_bytes(batch) if batch.stage is Stage.WRITING else _MOVE_BYTES
     with service.shared(ByteBudget).hold(size) as fits, unless_overtaken(service.table, batch):
         if fits:
-            _STEPS[batch.stage](service, batch)
+            _MOVES[batch.stage](service, batch)
         else:
-            finish_step(service, batch, service.clock.now() + 1)
+            finish_move(service, batch, service.clock.now() + 1)
 
 
 def give_up(service: Service, batch: Batch, cause: str) -> bool:

@@ -1,4 +1,4 @@
-"""Every step ends: one that keeps failing slows down, raises an alarm, and is given up with its cause."""
+"""Every move ends: one that keeps failing slows down, raises an alarm, and is given up with its cause."""
 
 import json
 from dataclasses import replace
@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 from botocore.exceptions import ClientError
 
-from llmjobs import stepper
+from llmjobs import mover
 from llmjobs.aws import layout
 from llmjobs.aws.records import Key
 from llmjobs.batches import writing
@@ -17,7 +17,7 @@ from llmjobs.documents import file_text
 from llmjobs.jobs.waiting import waking
 from llmjobs.jobs.worker import conclude, prepare, runner
 from llmjobs.limits import DAY, HOUR, MINUTE
-from llmjobs.provider_batches import steps as provider_steps
+from llmjobs.provider_batches import moves as provider_moves
 from llmjobs.provider_batches import submitting
 from llmjobs.provider_batches.model import Stage
 from llmjobs.upkeep.kinds import KINDS
@@ -52,17 +52,17 @@ def simulator(world):
 
 @pytest.fixture
 def break_kind(monkeypatch):
-    """From now on `step` stands in for the steps of a kind or, if it has none, for what the sweeper does for it."""
-    try_step = stepper.try_step
+    """From now on `move` stands in for the moves of a kind or, if it has none, for what the sweeper does for it."""
+    try_move = mover.try_move
 
-    def break_it(name, step=bug):
+    def break_it(name, move=bug):
         def broken(service, row, ticket, take):
-            try_step(service, row, ticket, step if row.kind == name else take)
+            try_move(service, row, ticket, move if row.kind == name else take)
 
-        for module in (stepper, runner, courier):
-            monkeypatch.setattr(module, "try_step", broken)
-        if not issubclass(KINDS[name].record, stepper.Stepped):
-            monkeypatch.setitem(KINDS, name, replace(KINDS[name], tend=step))
+        for module in (mover, runner, courier):
+            monkeypatch.setattr(module, "try_move", broken)
+        if not issubclass(KINDS[name].record, mover.Movable):
+            monkeypatch.setitem(KINDS, name, replace(KINDS[name], tend=move))
 
     return break_it
 
@@ -208,7 +208,7 @@ def a_text_request(world, simulator, break_it):
 def a_token_count(world, simulator, break_it):
     service, now, target = world.service(), world.clock.now(), Target(provider="main", model="m")
     count = TokenCount(id="count_1", tenant="default", created_at=now, next_at=now, target=target, has_documents=False)
-    stepper.send_steps(service, [service.table.commit(count)])
+    mover.send_moves(service, [service.table.commit(count)])
     break_it()
     fail_for(world, 3 * MINUTE)
     return rows(world, "token_count")[0].fault
@@ -284,14 +284,14 @@ def test_every_kind_is_tested_here_and_has_a_way_to_give_up_unless_it_erases():
 
 
 @pytest.mark.parametrize("name", ENDING)
-def test_a_step_that_always_raises_ends_with_its_cause_and_leaves_nothing_reserved(
+def test_a_move_that_always_raises_ends_with_its_cause_and_leaves_nothing_reserved(
     world, simulator, break_kind, capsys, name
 ):
     cause = ENDING[name](world, simulator, lambda: break_kind(name))
 
     assert is_the_cause(cause)
     assert alarms(capsys) == {name}
-    assert not [row for row in rows(world, name) if row.setback or getattr(row, "step_at", None)]
+    assert not [row for row in rows(world, name) if row.setback or getattr(row, "move_at", None)]
     assert all(job.status.is_final for job in rows(world, "job"))
     assert reserved(world) == 0
 
@@ -327,7 +327,7 @@ def test_jobs_that_cannot_be_woken_raise_an_alarm_and_expire_with_what_they_wait
     assert "tenant_paused" in world.get(job_id)["error"]["message"]
 
 
-def test_a_step_that_is_mended_in_time_goes_on_and_is_forgiven(world, simulator, break_kind, monkeypatch):
+def test_a_move_that_is_mended_in_time_goes_on_and_is_forgiven(world, simulator, break_kind, monkeypatch):
     job_id = world.submit(max_attempts=1)
     break_kind("job")
     world.run(30 * MINUTE, sweep_every=10 * MINUTE)
@@ -357,7 +357,7 @@ def test_an_outage_of_aws_gives_nothing_up(world, simulator, break_kind, monkeyp
     assert (ways(world.get(job_id)), alarms(capsys)) == ([("provider_batch", "completed")], set())
 
 
-def test_a_step_that_kills_its_workers_gets_one_to_itself_and_is_given_up(world, simulator, break_kind, capsys):
+def test_a_move_that_kills_its_workers_gets_one_to_itself_and_is_given_up(world, simulator, break_kind, capsys):
     queues = []
 
     def die(row):
@@ -404,7 +404,7 @@ def test_a_job_whose_overdue_duty_always_raises_fails_with_the_cause(world, simu
 
 @pytest.mark.parametrize("stage", [Stage.COLLECTING, Stage.SUBMITTING])
 def test_jobs_run_live_by_their_deadline_if_their_provider_batch_cannot_be_sent(world, simulator, monkeypatch, stage):
-    monkeypatch.setitem(provider_steps._STEPS, stage, bug)
+    monkeypatch.setitem(provider_moves._MOVES, stage, bug)
     ids = submit_all(world, 2, expires_in_seconds=4 * HOUR)
 
     fail_for(world, HOUR, 5, 5)
@@ -458,8 +458,8 @@ def test_a_bug_that_one_result_meets_loses_no_other_answer_of_its_provider_batch
 
 
 @pytest.mark.parametrize("name", ["provider_batch", "batch"])
-def test_more_jobs_than_a_step_reads_are_all_given_up(world, simulator, break_kind, monkeypatch, name):
-    monkeypatch.setattr("llmjobs.provider_batches.store.STEP_MEMBERS", 2)
+def test_more_jobs_than_a_move_reads_are_all_given_up(world, simulator, break_kind, monkeypatch, name):
+    monkeypatch.setattr("llmjobs.provider_batches.store.MOVE_MEMBERS", 2)
     monkeypatch.setattr("llmjobs.jobs.children.tracking._STRETCH", 1)
     simulator.tell(batch_seconds=2 * DAY)
     batches = Batches(world)
@@ -525,7 +525,7 @@ def test_a_workflow_that_was_given_up_can_be_retried_and_buys_nothing_again(worl
 
 
 @pytest.mark.parametrize("name", ["batch", "workflow"])
-def test_a_cancel_ends_a_row_whose_step_raises(world, simulator, break_kind, name):
+def test_a_cancel_ends_a_row_whose_move_raises(world, simulator, break_kind, name):
     world.api.post("/v1/providers/main/pause")
     if name == "batch":
         path = f"/v1/batches/{Batches(world).start(lines(2)).id}"
@@ -534,8 +534,8 @@ def test_a_cancel_ends_a_row_whose_step_raises(world, simulator, break_kind, nam
     world.run(3)
     break_kind(name)
     with pytest.MonkeyPatch.context() as patch:
-        # A small workflow's cancel takes its step at once.
-        patch.setattr("llmjobs.workflows.actions.take_step", bug)
+        # A small workflow's cancel makes its move at once.
+        patch.setattr("llmjobs.workflows.actions.make_move", bug)
         world.api.post(f"{path}/cancel").raise_for_status()
 
     fail_for(world)

@@ -35,7 +35,7 @@ class LargeCall(Stored):
     start: float
 
 
-class Schedule:
+class Timetable:
     def __init__(self, counters: Counters, lines: Lines) -> None:
         self._counters = counters
         self._lines = lines

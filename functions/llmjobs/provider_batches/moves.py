@@ -1,4 +1,4 @@
-"""What a worker does with the message of a pool or a provider batch: one step, which ends by sending the next."""
+"""What a worker does with the message of a pool or a provider batch: one move, which ends by sending the next."""
 
 from collections.abc import Callable
 
@@ -8,6 +8,7 @@ from llmjobs.aws.records import Key
 from llmjobs.ids import new_id
 from llmjobs.jobs.waiting.pools import Pool
 from llmjobs.jobs.worker.byte_budget import ByteBudget
+from llmjobs.mover import send_moves
 from llmjobs.provider_batches.closing import close
 from llmjobs.provider_batches.collecting import LAG_SECONDS, collect, send_back_the_hurried, waits_for_money
 from llmjobs.provider_batches.importing import import_results
@@ -19,27 +20,26 @@ from llmjobs.provider_batches.turns import gives_way
 from llmjobs.providers.account import ProviderAccount
 from llmjobs.providers.registry import Providers
 from llmjobs.service import Service
-from llmjobs.stepper import send_steps
 
-_STEPS: dict[Stage, Callable[[Service, ProviderBatch], None]] = {
+_MOVES: dict[Stage, Callable[[Service, ProviderBatch], None]] = {
     Stage.COLLECTING: collect,
     Stage.SUBMITTING: submit,
     Stage.POLLING: poll,
     Stage.IMPORTING: import_results,
     Stage.CLOSING: close,
 }
-# About the most requests, or results, that a step holds at once.
-_STEP_BYTES = {Stage.SUBMITTING: 16 * limits.MB, Stage.IMPORTING: 16 * limits.MB}
+# About the most requests, or results, that a move holds at once.
+_MOVE_BYTES = {Stage.SUBMITTING: 16 * limits.MB, Stage.IMPORTING: 16 * limits.MB}
 _LONGEST_REST = 5 * limits.MINUTE
 
 
-def step_batch(service: Service, batch: ProviderBatch) -> None:
+def move_batch(service: Service, batch: ProviderBatch) -> None:
     now = service.clock.now()
     if batch.tries and not batch.sent_to:
         batch = _traced(service, batch)
-    with service.shared(ByteBudget).hold(_STEP_BYTES.get(batch.stage, 0)) as fits:
+    with service.shared(ByteBudget).hold(_MOVE_BYTES.get(batch.stage, 0)) as fits:
         if fits:
-            _STEPS[batch.stage](service, batch)
+            _MOVES[batch.stage](service, batch)
         else:
             save(service, batch, now + 1)
 
@@ -55,7 +55,7 @@ def _traced(service: Service, batch: ProviderBatch) -> ProviderBatch:
     return batch.but(sent_to=service.shared(Providers).trace(batch.tenant, batch.provider, batch.model, has_it))
 
 
-def step_pool(service: Service, pool: Pool) -> None:
+def move_pool(service: Service, pool: Pool) -> None:
     """Starts a provider batch for the jobs that have gathered. One collects at a time, so none competes for a job."""
     now = service.clock.now()
     gathered_at = now + service.config.batches.gather_seconds
@@ -76,4 +76,4 @@ def step_pool(service: Service, pool: Pool) -> None:
         where = pool.model_dump(include={"tenant", "provider", "model", "endpoint", "cap"})
         started = [ProviderBatch(**where, id=new_id("pb", now), created_at=now, next_at=now, room=pool.most_lines)]
         pool = pool.but(latest=started[0].id).then(gathered_at)
-    send_steps(service, [service.table.commit(pool, *started), *started])
+    send_moves(service, [service.table.commit(pool, *started), *started])
