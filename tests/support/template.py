@@ -52,7 +52,7 @@ def _sources():
     package = PROJECT / "functions" / "llmjobs"
     files = [Path(__file__), PROJECT / "cdk.json", *sorted((PROJECT / "infra").rglob("*.py"))]
     files += [
-        package / name
-        for name in ("__init__.py", "config.py", "vendors.py", "limits.py", "aws/layout.py", "upkeep/scaler.py")
+        package / name for name in ("__init__.py", "vendors.py", "limits.py", "aws/layout.py", "upkeep/scaler.py")
     ]
+    files += sorted((package / "config").glob("*.py"))
     return b"".join(file.read_bytes() for file in files) + version("aws-cdk-lib").encode()
