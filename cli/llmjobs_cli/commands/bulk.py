@@ -21,6 +21,7 @@ app = group("Act on all that a filter selects. With an admin key and no --tenant
 DryRun = Annotated[bool, Option("--dry-run", help="Only show what would be affected.")]
 Everything = Annotated[bool, Option("--all", help="Needed when there is no filter.")]
 Model = Annotated[str | None, Option(help="Only jobs that asked for this model or route.")]
+ErrorCode = Annotated[str | None, Option(help="Only jobs that failed with this code.")]
 
 
 @app.command()
@@ -48,7 +49,7 @@ def cancel(
 def retry(
     status: Annotated[Literal["failed", "cancelled"] | None, Option(help="By default failed.")] = None,
     model: Model = None,
-    error_code: Annotated[str | None, Option(help="Only jobs that failed with this code.")] = None,
+    error_code: ErrorCode = None,
     batch: Annotated[str | None, Option(hidden=True)] = None,
     tenant: TenantOption = None,
     since: Since = None,
@@ -71,7 +72,7 @@ def retry(
 def delete(
     status: WithStatus = None,
     model: Model = None,
-    error_code: Annotated[str | None, Option(help="Only jobs that failed with this code.")] = None,
+    error_code: ErrorCode = None,
     batch: BatchOption = None,
     tenant: TenantOption = None,
     since: Since = None,

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from llmjobs.aws.indexes import IndexQuery
+from llmjobs.aws.table import Table
 from llmjobs.config import Config, Provider
 from llmjobs.jobs.worker.background import OPEN, BackgroundCall
 from llmjobs.provider_batches.model import ProviderBatch
@@ -21,7 +22,7 @@ def providers_to_retire(deployed: Service, config: Config, say: Callable[[str], 
             (new := config.all_providers.get(name)) and new.reaches(old) and (new.api_key_env or not old.api_key_env)
         )
     }
-    work = _remote_work(deployed) if changed else Counter[str]()
+    work = _remote_work(deployed.table) if changed else Counter[str]()
     for name, old in changed.items():
         if name in config.all_providers and work[name]:
             raise CommandError(
@@ -43,10 +44,10 @@ def providers_to_retire(deployed: Service, config: Config, say: Callable[[str], 
     return retired
 
 
-def _remote_work(service: Service) -> Counter[str]:
+def _remote_work(table: Table) -> Counter[str]:
     rows: list[ProviderBatch | BackgroundCall] = [
-        *IndexQuery(service.table, ProviderBatch, None, [OPEN]).walk(),
-        *IndexQuery(service.table, BackgroundCall, None, [OPEN]).walk(),
+        *IndexQuery(table, ProviderBatch, None, [OPEN]).walk(),
+        *IndexQuery(table, BackgroundCall, None, [OPEN]).walk(),
     ]
     # Work that went with a stored key has that key on its own row.
     return Counter(row.provider for row in rows if not (row.sent_to and row.sent_to.key))

@@ -31,15 +31,12 @@ def url_of(listener: socket.socket) -> str:
 def server_for(app: "ASGIApp") -> "uvicorn.Server":
     import uvicorn
 
+    from llmjobs.api.asgi import SERVER_SETTINGS
+
     config = uvicorn.Config(
         app,
-        interface="asgi3",
-        lifespan="off",
-        ws="none",
+        **SERVER_SETTINGS,
         log_level="warning",
-        access_log=False,
-        server_header=False,
-        proxy_headers=False,
         backlog=BACKLOG,
         timeout_keep_alive=3600,
         timeout_graceful_shutdown=1,

@@ -21,6 +21,15 @@ Send = Callable[[Message], Awaitable[None]]
 CONTEXT_HEADER = "x-amzn-lambda-context"
 # Lambda sends one request at a time, and `llmjobs dev` many.
 _THREADS = 1000
+# For uvicorn: plain HTTP, with no request logged and no proxy believed.
+SERVER_SETTINGS: Mapping[str, Any] = {
+    "interface": "asgi3",
+    "lifespan": "off",
+    "ws": "none",
+    "access_log": False,
+    "server_header": False,
+    "proxy_headers": False,
+}
 
 
 class Invocation:

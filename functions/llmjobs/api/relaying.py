@@ -55,7 +55,7 @@ def _events(
                 yield relay.finish(ending(seen))
                 return
             if reader:
-                _check_reader(call.service, job, reader)
+                _check_reader(job, reader, call.service.clock.now())
         except RequestError as error:
             failure = error
             break
@@ -71,9 +71,9 @@ def _events(
     yield relay.fail(failure.status, detail_of(failure), telemetry.request_id.get() or "")
 
 
-def _check_reader(service: Service, job: Job, reader: EventReader) -> None:
+def _check_reader(job: Job, reader: EventReader, now: float) -> None:
     """Keep-alives hold off the caller's own time-out, so it must not be left to wait for a dead worker's lease."""
-    if service.clock.now() > reader.heard_at + _LOST_SECONDS:
+    if now > reader.heard_at + _LOST_SECONDS:
         message = f"The worker has been silent for {_LOST_SECONDS} s. See /v1/jobs/{job.id} for how the job ends."
         raise CallFailed(502, message, code="worker_silent")
     # The relay keeps what it has sent, and events take more room than their answer.

@@ -43,7 +43,6 @@ _BEDROCK_REGION = r"https://bedrock-[a-z-]+\.([a-z\d-]+)\."
 class Listed:
     """A model in one of genai-prices' lists."""
 
-    list_id: str
     model: "ModelInfo"
     # The host is known and has no price for this model, so the maker's only stands in for it.
     is_guess: bool = False
@@ -114,14 +113,14 @@ def _host(named: str | None, url: str | None) -> str | None:
 def _listed(named: str | None, url: str | None, model: str) -> Listed | None:
     host = _host(named, url)
     if host and (found := _find(host, model)):
-        return Listed(host, found)
+        return Listed(found)
     if named and not host:
         return None
     # Gateways put the maker's name first, as in openai/gpt-4o.
     name = model.lower().rpartition("/")[2]
     for maker, pattern in _CLOSED_MODELS.items():
         if re.match(pattern, name) and (found := _find(maker, name)):
-            return Listed(maker, found, is_guess=host not in (None, maker))
+            return Listed(found, is_guess=host not in (None, maker))
     return None
 
 

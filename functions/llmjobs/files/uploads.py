@@ -9,6 +9,7 @@ from llmjobs import limits
 from llmjobs.aws.bucket import LINK_SECONDS, Bucket
 from llmjobs.aws.records import Key, Listing, Record
 from llmjobs.aws.table import Table
+from llmjobs.clock import Clock
 from llmjobs.errors import Conflict, InvalidField, NotFound, TooLarge
 from llmjobs.files.actions import BINARY, file_view, reserve_new, visible_file
 from llmjobs.files.joining import Piece, join_objects, list_objects
@@ -116,7 +117,7 @@ def upload_view(table: Table, upload: Upload) -> UploadView:
 
 
 def add_part(service: Service, upload: Upload, content: bytes) -> PartView:
-    now = _while_pending(service, upload)
+    now = _while_pending(service.clock, upload)
     if len(content) > upload.size:
         raise InvalidField("data", f"is {len(content):,} bytes, more than the upload's {upload.size:,}")
     part_id = new_id("part", now)
@@ -126,9 +127,9 @@ def add_part(service: Service, upload: Upload, content: bytes) -> PartView:
 
 def make_link(service: Service, upload: Upload) -> UploadLink:
     """The length is signed, so S3 refuses a body of any other."""
-    now = _while_pending(service, upload)
+    now = _while_pending(service.clock, upload)
     _, upload = service.table.change(upload, lambda row: row.but(link_until=now + LINK_SECONDS))
-    _while_pending(service, upload)
+    _while_pending(service.clock, upload)
     request = {"Bucket": service.bucket.name, "Key": upload.folder + _LINKED_PART, "ContentLength": upload.size}
     url = service.bucket.client.generate_presigned_url("put_object", request, LINK_SECONDS)
     return UploadLink(url=url, part_id=_LINKED_PART, expires_at=int(now) + LINK_SECONDS)
@@ -138,7 +139,7 @@ def complete(service: Service, upload: Upload, completion: Completion) -> Upload
     """It may be repeated. Each try writes a file of its own, and the first to commit wins."""
     if upload.state == "completed":
         return upload
-    _while_pending(service, upload)
+    _while_pending(service.clock, upload)
     parts = _parts_named(service.bucket, upload, completion.part_ids)
     file = reserve_new(service.table, upload.tenant, upload.filename, upload.size, upload.purpose, upload.file_seconds)
     md5 = join_objects(service.bucket, parts, file.object_key)
@@ -188,8 +189,8 @@ def _erase_parts(bucket: Bucket, upload: Upload) -> None:
         bucket.erase(upload.folder)
 
 
-def _while_pending(service: Service, upload: Upload) -> float:
-    now = service.clock.now()
+def _while_pending(clock: Clock, upload: Upload) -> float:
+    now = clock.now()
     if (status := upload.status(now)) != "pending":
         raise _closed(upload, status)
     return now

@@ -4,7 +4,7 @@ import os
 
 from llmjobs import limits
 from llmjobs.api.app import all_routes, respond_in_parts
-from llmjobs.api.asgi import WebApp
+from llmjobs.api.asgi import SERVER_SETTINGS, WebApp
 from llmjobs.aws import layout
 from llmjobs.handlers.invocation import Event, entry_point
 from llmjobs.service import Service
@@ -26,15 +26,10 @@ if __name__ == "__main__":
         app,
         host="127.0.0.1",
         port=int(os.environ[layout.PORT_VARIABLE]),
-        interface="asgi3",
-        lifespan="off",
-        ws="none",
+        **SERVER_SETTINGS,
         # Its lines could quote a request.
         log_level="critical",
-        access_log=False,
-        server_header=False,
         date_header=False,
-        proxy_headers=False,
         # The adapter keeps its connection while Lambda has the process frozen.
         timeout_keep_alive=limits.DAY,
     )

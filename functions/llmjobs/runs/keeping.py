@@ -38,7 +38,7 @@ def renew_rows(service: Service, run: Run) -> None:
     if run.has_documents:
         _renew_documents(table, run, places, until)
     if run.has_workflows:
-        if (unfinished := _renew_workflows(table, holds, read_workflows(service, run, numbers), until)) is not None:
+        if (unfinished := _renew_workflows(table, holds, read_workflows(table, run, numbers), until)) is not None:
             following = index.bought[unfinished]
     else:
         renew(table, holds, table.get_many(Job, [*map(run.job_key, numbers)]), until)

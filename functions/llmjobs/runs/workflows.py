@@ -9,7 +9,7 @@ from itertools import islice
 
 from llmjobs import limits
 from llmjobs.aws.bucket import in_order
-from llmjobs.aws.table import Stale
+from llmjobs.aws.table import Stale, Table
 from llmjobs.jobs.children.parents import number_of
 from llmjobs.jobs.children.spans import trace_under
 from llmjobs.jobs.children.tracking import numbers_away, put_away
@@ -40,7 +40,7 @@ def feed_workflows(service: Service, run: Run) -> None:
     # Each move reads a stretch of the open ones, and the next goes on from there.
     start = bisect_left(numbers, run.next_look) if len(numbers) > _MOVE_WORKFLOWS else 0
     looked_at = numbers[start : start + _MOVE_WORKFLOWS]
-    found = read_workflows(service, run, looked_at)
+    found = read_workflows(service.table, run, looked_at)
     unfinished = {number: each for number, each in found.items() if each.is_open}
     if run.cancelling_at:
         _cancel(service, list(unfinished.values()))
@@ -76,14 +76,14 @@ def feed_workflows(service: Service, run: Run) -> None:
     send_moves(service, [service.table.commit(run.then(now + pause))])
 
 
-def read_workflows(service: Service, run: Run, numbers: Sequence[int]) -> dict[int, Workflow]:
-    found = service.table.get_many(Workflow, [workflow_key(run.workflow_id(number)) for number in numbers])
+def read_workflows(table: Table, run: Run, numbers: Sequence[int]) -> dict[int, Workflow]:
+    found = table.get_many(Workflow, [workflow_key(run.workflow_id(number)) for number in numbers])
     return {number_of(each.id): each for each in found if not each.deleted_at}
 
 
 def stop_workflows(service: Service, run: Run) -> Run:
     """For a run that is given up. Those that have ended are counted, and the others stay on its list for a retry."""
-    index, found = read_index(service, run), read_workflows(service, run, numbers_away(run.open_workflows))
+    index, found = read_index(service, run), read_workflows(service.table, run, numbers_away(run.open_workflows))
     unfinished = {number: each for number, each in found.items() if each.is_open}
     _cancel(service, list(unfinished.values()))
     for number in found.keys() - unfinished.keys():
@@ -122,7 +122,7 @@ def _start(service: Service, run: Run, index: Index, room: int) -> Run:
     recipe = read_recipe(service.bucket, run)
     assert isinstance(recipe, WorkflowRecipe)
     for some in in_portions(islice(rows_of_children(service.bucket, run, index), room), _PER_TRANSACTION):
-        earlier = read_workflows(service, run, [number for number, _, _ in some if number < run.reached])
+        earlier = read_workflows(service.table, run, [number for number, _, _ in some if number < run.reached])
         ended = (each for each in earlier.values() if not each.is_open)
         again = [each for each in ended if run.runs_again(each.status, each.error.code if each.error else None)]
         new = (partial(_draft, service, run, recipe, number, row) for number, _, row in some if number >= run.reached)

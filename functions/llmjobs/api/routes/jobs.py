@@ -107,6 +107,10 @@ def get_job(call: ApiCall, job_id: str, query: WaitQuery) -> JobView:
 def _awaited(call: ApiCall, job: Job, query: WaitQuery) -> JobView:
     if not job.status.is_final:
         job = actions.await_end(call.service.table, job, query.seconds(call))
+    return _view(call, job)
+
+
+def _view(call: ApiCall, job: Job) -> JobView:
     return full_view(call.service, job, for_admin=call.caller.is_admin)
 
 
@@ -146,21 +150,13 @@ def read_stream(call: ApiCall, job_id: str, query: StreamQuery) -> ChunkPage:
 @router.post("/v1/jobs/{job_id}/cancel")
 def cancel_job(call: ApiCall, job_id: str) -> JobView:
     """Cancel a job, and cut off its call. A job that has ended is returned as it is."""
-    return full_view(
-        call.service,
-        actions.cancel(call.service, find_job(call.service.table, call.caller, job_id)),
-        for_admin=call.caller.is_admin,
-    )
+    return _view(call, actions.cancel(call.service, find_job(call.service.table, call.caller, job_id)))
 
 
 @router.post("/v1/jobs/{job_id}/retry")
 def retry_job(call: ApiCall, job_id: str) -> JobView:
     """Run a failed or cancelled job again, under the same id."""
-    return full_view(
-        call.service,
-        actions.retry(call.service, find_job(call.service.table, call.caller, job_id)),
-        for_admin=call.caller.is_admin,
-    )
+    return _view(call, actions.retry(call.service, find_job(call.service.table, call.caller, job_id)))
 
 
 @router.delete("/v1/jobs/{job_id}")

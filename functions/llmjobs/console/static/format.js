@@ -1,6 +1,6 @@
 // Numbers and times as people read them. What is unknown shows as a dash, never as 0.
 
-export const UNKNOWN = "–";
+const UNKNOWN = "–";
 
 const WHOLE = new Intl.NumberFormat("en-US");
 const COMPACT = new Intl.NumberFormat("en-US", { notation: "compact", maximumFractionDigits: 1 });

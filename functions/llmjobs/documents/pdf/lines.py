@@ -68,7 +68,7 @@ def _top_down(lines: list[Line]) -> list[Line]:
     bands: list[list[int]] = []
     bottom = math.inf
     for index, passage in sorted(enumerate(passages), key=lambda each: -each[1][0].box.top):
-        if not bands or (passage[0].box.top <= bottom and not _goes_below(index, bands[-1], passages)):
+        if not bands or (passage[0].box.top <= bottom and not _goes_below(index, bands[-1])):
             bands.append([])
         bands[-1].append(index)
         bottom = min(bottom, passage[-1].box.bottom + 0.2 * passage[-1].size)
@@ -80,7 +80,7 @@ def _top_down(lines: list[Line]) -> list[Line]:
     return [line for index in order for line in passages[index]]
 
 
-def _goes_below(index: int, band: list[int], passages: list[list[Line]]) -> bool:
+def _goes_below(index: int, band: list[int]) -> bool:
     """Whether a passage is the end of a column that is longer than the one beside it."""
     return len(band) > 1 and index - 1 in band and index + 1 in band
 

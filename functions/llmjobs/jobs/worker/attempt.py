@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from llmjobs.aws.consumer import Ticket
+from llmjobs.clock import Clock
 from llmjobs.documents.reader import NotReadYet
 from llmjobs.jobs.state import bodies, transitions
 from llmjobs.jobs.state.model import Job
@@ -142,7 +143,7 @@ def _in_context(
     if outcome.code == KEY_REFUSED:
         with tolerated("confirm refused key", job=job.id):
             return service.shared(RefusedKeys).after_call(
-                job, permit.account, key, outcome, _probe_deadline(service, job)
+                job, permit.account, key, outcome, _probe_deadline(service.clock, job)
             )
         # Whose fault it is could not be told, so the job asks again.
         return outcome if job.spec.ordinary else outcome.but(verdict=Verdict.BUSY)
@@ -156,15 +157,15 @@ def _note_success(service: Service, job: Job, permit: Permit, key: str | None) -
     service.shared(RefusedKeys).note_success(permit.account, key, use, permit.start_at)
 
 
-def _probe_deadline(service: Service, job: Job) -> float:
-    return min(service.clock.now() + PROBE_SECONDS, job.lease_until - STORING_SECONDS)
+def _probe_deadline(clock: Clock, job: Job) -> float:
+    return min(clock.now() + PROBE_SECONDS, job.lease_until - STORING_SECONDS)
 
 
 def _after_probe(
     service: Service, job: Job, call: PlannedCall, permit: Permit, key: str | None, outcome: Outcome
 ) -> Outcome:
     """If the provider answers a probe, the failure is this request's own, and spends an attempt."""
-    if (deadline := _probe_deadline(service, job)) <= service.clock.now():
+    if (deadline := _probe_deadline(service.clock, job)) <= service.clock.now():
         return _as_outage(outcome)
     finding = probe(service.clock, permit.account, key, job.spec.endpoint, permit.target.model, deadline)
     outcome = outcome.but(probes=finding.calls, tally=outcome.tally + finding.tally)
