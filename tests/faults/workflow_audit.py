@@ -37,7 +37,7 @@ def _step_adds_up(workflow, step, jobs):
         yield f"{name} should have {expected} jobs, and has {len(jobs)}"
     if (step.open, step.completed, step.failed) != (0, completed, step.total - completed):
         yield f"the counts of {name} are not those of its jobs"
-    # Under economy, a step may go through its items once more in each run.
+    # Under economy, a step may go through its items once more in each round.
     if any(job.round.number > workflow.round * (1 + bool(step.notes)) for job in jobs):
         yield f"a job of {name} was started twice in one run"
     # A call that a cancel cut off, or that was given up for lost, may tell its usage after its job was counted.

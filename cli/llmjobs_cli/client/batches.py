@@ -70,7 +70,7 @@ class Batches(Resource):
         return self._transport.call(BatchView, "POST", f"{_path(batch_id)}/cancel", repeatable=True)
 
     def retry(self, batch_id: str, *, max_cost_usd: float | None = None) -> BatchView:
-        """Run again the lines that did not complete. `max_cost_usd` is a new cap, for all runs together."""
+        """Run again the lines that did not complete. `max_cost_usd` is a new cap, for all rounds together."""
         return self._transport.call(
             BatchView, "POST", f"{_path(batch_id)}/retry", body=given(max_cost_usd=max_cost_usd)
         )

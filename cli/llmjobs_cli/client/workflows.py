@@ -76,7 +76,7 @@ class Workflows(Resource):
         return self._transport.call(WorkflowView, "POST", f"{_path(workflow_id)}/cancel", repeatable=True)
 
     def retry(self, workflow_id: str, *, max_cost_usd: float | None = None) -> WorkflowView:
-        """Run again what did not complete. `max_cost_usd` is a new cap, for all runs together."""
+        """Run again what did not complete. `max_cost_usd` is a new cap, for all rounds together."""
         body = given(max_cost_usd=max_cost_usd)
         return self._transport.call(WorkflowView, "POST", f"{_path(workflow_id)}/retry", body=body)
 

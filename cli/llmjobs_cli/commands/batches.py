@@ -33,7 +33,7 @@ BatchId = Annotated[str, Argument(help="The batch's id.")]
 Wait = Annotated[bool, Option("--wait", "-w", help="Wait for the batch to end, showing its progress.")]
 Window = Annotated[str | None, Option(help="Time for all lines to finish: 30m, 24h (the default), 7d at most.")]
 CallTimeout = Annotated[int | None, Option(help="Seconds allowed for each call to the provider.")]
-MaxCost = Annotated[float | None, Option(metavar="USD", help="The most to spend, over all runs of the batch.")]
+MaxCost = Annotated[float | None, Option(metavar="USD", help="The most to spend, over all rounds of the batch.")]
 Status = Literal["validating", "failed", "in_progress", "finalizing", "completed", "expired", "cancelling", "cancelled"]
 
 

@@ -34,7 +34,7 @@ app = group("Steps that depend on one another. `llmjobs run --workflow` runs the
 
 WorkflowId = Annotated[str, Argument(help="The workflow's id.")]
 Wait = Annotated[bool, Option("--wait", "-w", help="Wait for the workflow to end, showing its progress.")]
-MaxCost = Annotated[float | None, Option(metavar="USD", help="The most to spend, over all runs of the workflow.")]
+MaxCost = Annotated[float | None, Option(metavar="USD", help="The most to spend, over all rounds of the workflow.")]
 
 
 @app.command()

@@ -91,7 +91,7 @@ def erase_file(service: Service, erasure: Erasure, file: File) -> Fate:
 
 
 def _result_files(state: str) -> Part:
-    """Those of every run of a batch, although its row names only the last run's."""
+    """Those of every round of a batch, although its row names only the last round's."""
 
     def query(service: Service, erasure: Erasure) -> IndexQuery[File]:
         batch = service.table.get(Batch, batch_key(erasure.subject_id))

@@ -156,7 +156,7 @@ def retry(service: Service, job: Job) -> Job:
         def retried(row: Job) -> Job:
             return row if (new := transitions.retry(row, number=number, now=now)) is row else new.but(place=place)
 
-        # Written again, since the new run's result will be kept for longer than these would be.
+        # Written again, since the new round's result will be kept for longer than these would be.
         also = [
             service.shared(Bodies).stage_request(again, payload).but(key_hash=old.key_hash),
             *pointers(again, again.spec.reference, again.keep_until),

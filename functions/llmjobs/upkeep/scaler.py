@@ -108,7 +108,7 @@ def reconcile(service: "Service", environment: Mapping[str, str]) -> Ceilings:
     wanted = ceilings(service.config, quota, loads)
     for queue, ceiling in zip(SCALED_QUEUES, astuple(wanted), strict=False):
         if ceiling != loads[queue].ceiling:
-            # Either error means that another change is under way. The next run tries again.
+            # Either error means that another change is under way. The next invocation tries again.
             with suppress(lambdas.exceptions.ResourceInUseException, lambdas.exceptions.ResourceConflictException):
                 lambdas.update_event_source_mapping(
                     UUID=environment[mapping_variable(queue)], ScalingConfig={"MaximumConcurrency": ceiling}

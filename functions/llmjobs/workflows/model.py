@@ -60,7 +60,7 @@ class StepState(Stored):
     deadline: float | None = None
     # A job ran out of time, or of money.
     ran_out: str | None = None
-    # The items that this run has passed, and those that any run has made a job for.
+    # The items that this round has passed, and those that any round has made a job for.
     cursor: int = 0
     reached: int = 0
     # Its jobs that are not yet in the counts.
