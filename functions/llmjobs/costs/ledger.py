@@ -39,7 +39,7 @@ _KEPT_SECONDS = (limits.RETENTION_DAYS + 35) * limits.DAY
 
 @dataclass(frozen=True)
 class Fund:
-    """A tenant's month, or a batch or workflow. Amounts are in nanodollars."""
+    """A tenant's budget for a month, or a parent's cap. Amounts are in nanodollars."""
 
     id: str
     limit: int

@@ -30,7 +30,7 @@ class Seat:
 
 
 class Turn(Stored):
-    """A stretch of a timeline that one job has booked."""
+    """A part of a timeline that one job has booked."""
 
     timeline: str
     start: float

@@ -90,7 +90,7 @@ def _next_jobs(table: Table, batch: ProviderBatch, cause: str) -> tuple[list[Job
 
 
 def _hold_back(service: Service, batch: ProviderBatch, group: list[Job], allotted: Allotment) -> bool:
-    """Deal with the jobs that the money does not stretch to. Returns whether they stay at the head of this pool."""
+    """Deal with the jobs that the money does not cover. Returns whether they stay at the head of this pool."""
     taken, cause = {job.id for job, _ in allotted.lines}, pool_cause(batch.pool_key).id
     others = [job for job in group if job.id not in taken]
     if allotted.short is None:

@@ -75,7 +75,7 @@ def link_rows(marks: bytes | bytearray, sample: int | None = None) -> "array[int
 
 
 def spread(items: Sequence[T], sample: int | None) -> Sequence[T]:
-    """The middle one of each of `sample` equal stretches."""
+    """The middle one of each of `sample` equal parts."""
     if sample is None or sample >= len(items):
         return items
     return [items[(2 * turn + 1) * len(items) // (2 * sample)] for turn in range(sample)]

@@ -1,4 +1,4 @@
-"""How a batch or workflow follows its unfinished children, each known by a number, and stops them.
+"""How a parent follows its unfinished children, each known by a number, and stops them.
 
 Those that the workers have in hand are few, and are read at each move. Those that are away at a provider may be tens
 of thousands, for hours. They are kept as bits, by stretch, and a few of each stretch are read to see when it is worth
