@@ -240,6 +240,19 @@ def test_a_late_retry_still_has_its_request(world):
     assert world.get(job_id)["status"] == "completed"
 
 
+def test_a_job_that_ends_late_keeps_its_idempotency_key_reference_and_request_to_its_last_day(world):
+    fields = {"idempotency_key": "k", "reference": "order-7", "expires_in_seconds": 60}
+    job_id = world.submit(**fields)
+    world.clock.advance(2 * limits.DAY)
+    world.settle()
+
+    world.clock.sleep_until(world.get(job_id)["ended_at"] + 30 * limits.DAY - limits.MINUTE)
+
+    assert world.submit(**fields) == job_id
+    assert [job["id"] for job in world.api.get("/v1/jobs?reference=order-7").json()["data"]] == [job_id]
+    assert world.api.get(f"/v1/jobs/{job_id}/request").status_code == 200
+
+
 def test_delete_erases_the_rows_and_the_objects(world):
     world.provider.play(chat("SECRET" * 5000))
     job_id = world.finish("SECRET" * 5000, metadata={"a": "SECRET"}, webhook_url=f"{world.hook}?SECRET")["id"]

@@ -267,12 +267,22 @@ def test_a_job_that_never_ran_has_its_model_and_times_in_its_last_line(world, ca
     ]
 
 
+def test_a_callers_text_in_the_place_of_a_model_is_not_logged(world, capsys):
+    world.provider.play(error(404), error(400), chat())
+    for model in ("ann@example.com", "4111-1111-1111-1111", "not-in-the-settings"):
+        world.finish(payload={"model": model, "messages": [{"role": "user", "content": "Hello"}]})
+    waiting = world.submit(payload={"model": "ann@example.com", "messages": [{"role": "user", "content": "Hello"}]})
+    world.api.post(f"/v1/jobs/{waiting}/cancel")
+
+    assert [each.get("model") for each in endings(capsys)] == [None, None, "not-in-the-settings", None]
+
+
 def test_a_line_that_is_refused_as_its_job_is_made_has_a_last_line_too(world, capsys):
     world.provider.play(error(500))
     world.backup.play(error(500))
     batches = Batches(world)
     batch = batches.finish(line("a", model="smart"), extra_body={"max_attempts": 1})
-    world.configure(routes={"other": [{"provider": "main", "model": "m"}]}, default_provider=None)
+    world.configure(routes={"other": [{"provider": "backup", "model": "b"}]}, default_provider=None)
     batches.retry(batch)
     world.settle()
 

@@ -237,7 +237,7 @@ class Feeder(Generic[P]):
         self._unwritten, self._requests = [], []
         for job in jobs:
             if job.status.is_final:
-                log_refused(job)
+                log_refused(self._service.config, job)
                 trace_job(self._service, None, job)
         send_moves(self._service, [*queued, parent] if with_move else queued)
         return parent

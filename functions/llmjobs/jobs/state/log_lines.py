@@ -1,8 +1,8 @@
 """What the log says of a job. Each line is billed, so a live call has none for its start: its end tells of that."""
 
-import re
 from collections import Counter
 
+from llmjobs.config import Config
 from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.state.model import Job
 from llmjobs.jobs.state.phases import Held
@@ -11,11 +11,8 @@ from llmjobs.jobs.state.ways import via_of
 from llmjobs.outcome import RATE_LIMITED
 from llmjobs.telemetry import log
 
-# A caller may put anything in the place of a model, and logs hold no prose of a caller's.
-_MODEL_NAME = re.compile(r"[\w.:/@+-]{1,200}", re.ASCII)
 
-
-def log_transition(before: Job, after: Job) -> None:
+def log_transition(config: Config, before: Job, after: Job) -> None:
     is_same = (before.status, before.seq, before.deleted_at) == (after.status, after.seq, after.deleted_at)
     if is_same or isinstance(after.phase, Held):
         return
@@ -33,16 +30,16 @@ def log_transition(before: Job, after: Job) -> None:
         if outcome.tally.metered:
             metrics |= {"InputTokens": outcome.tally.input, "OutputTokens": outcome.tally.output}
     if after.status.is_final and not before.status.is_final:
-        fields |= _ending(after)
+        fields |= _ending(config, after)
         metrics[f"Jobs{after.status.title()}"] = 1
         if after.status is Status.COMPLETED:
             metrics["JobsFailed"] = 0  # Makes that metric's average the failure rate, which an alarm watches.
     _log(after, metrics, fields)
 
 
-def log_refused(job: Job) -> None:
+def log_refused(config: Config, job: Job) -> None:
     """For a child that was written as failed. Bad input is no failure of the service's, so no metric counts it."""
-    _log(job, {}, _ending(job))
+    _log(job, {}, _ending(config, job))
 
 
 def _log(job: Job, metrics: dict[str, float], fields: dict[str, object]) -> None:
@@ -58,7 +55,7 @@ def _tells_of_first_call(before: Job) -> bool:
     return not before.round.started_at
 
 
-def _ending(job: Job) -> dict[str, object]:
+def _ending(config: Config, job: Job) -> dict[str, object]:
     """Over all its rounds, as its usage is."""
     call, usage = job.attempt(job.answer) or job.attempt(job.attempts_made), job.usage.figures()
     model, waited = call.model if call else job.spec.models[0], Counter[str]()
@@ -66,12 +63,22 @@ def _ending(job: Job) -> dict[str, object]:
         waited[wait.reason] += 0 if wait.reason == EARLIER_ATTEMPTS else wait.duration_ms
     call_ms = (job.ended_ms or 0) - job.created_ms - waited.total()
     del waited[UNTIL_RETRIED]
+    # A caller may put anything in the place of a model, so its word alone does not make it a model's name.
+    is_model = (call and call.outcome.answer_bytes) or _is_in_settings(config, model)
     return {
         **({"provider": call.provider} if call else {}),
-        "model": model if _MODEL_NAME.fullmatch(model) else None,
+        "model": model if is_model else None,
         "via": via_of(call.way) if call and call is not job.reused else None,
         **{name: usage[name] for name in ("input_tokens", "output_tokens", "cost_usd")},
         "call_ms": call_ms,
         "wait_ms": waited.total(),
         "waited_for": max(waited, key=waited.__getitem__, default=None),
     }
+
+
+def _is_in_settings(config: Config, model: str) -> bool:
+    return (
+        model in config.routes
+        or any(model == target.model for targets in config.routes.values() for target in targets)
+        or any(model in provider.models for provider in config.providers.values())
+    )

@@ -9,14 +9,16 @@ from llmjobs.aws import layout
 from llmjobs.aws.increments import Increment
 from llmjobs.aws.queues import Message, Outgoing
 from llmjobs.aws.records import Key, Record
+from llmjobs.aws.references import pointers
 from llmjobs.aws.table import ROWS_PER_TRANSACTION, Stale, Table
 from llmjobs.costs.ledger import Ledger
 from llmjobs.errors import NotFound
+from llmjobs.idempotency import prolonged
 from llmjobs.jobs.reuse.holds import Holds
 from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.state import places, transitions
 from llmjobs.jobs.state.attempt_log import movements
-from llmjobs.jobs.state.bodies import ROW_BYTES
+from llmjobs.jobs.state.bodies import REQUEST, ROW_BYTES, Bodies
 from llmjobs.jobs.state.log_lines import log_transition
 from llmjobs.jobs.state.model import Job, job_key
 from llmjobs.jobs.state.phases import Ready
@@ -62,15 +64,32 @@ def apply(service: Service, job: Job, transition: Transition, *, also: Sequence[
         return [*booked, *place_increments(service, was, now)]
 
     before, after = advance(
-        service, job, transition, lambda was, now: [*deliveries_for(service, was, now), *also], increments
+        service, job, transition, lambda was, now: [*_companions(service, was, now), *also], increments
     )
     if after is not before:
         ledger.note(booked)
-        log_transition(before, after)
+        log_transition(service.config, before, after)
         trace_job(service, before, after)
         _let_go(service, before, after)
         wake_parents(service, [] if before.status.is_final else [after])
     return after
+
+
+def _companions(service: Service, before: Job, after: Job) -> list[Record]:
+    return [*deliveries_for(service, before, after), *_kept_longer(service, before, after)]
+
+
+def _kept_longer(service: Service, before: Job, after: Job) -> list[Record]:
+    """What was written at submit allowed only for an end near the deadline, and must last as long as the job."""
+    is_late = after.status.is_final and not before.status.is_final and after.keep_until > before.keep_until
+    if not is_late or after.parent or after.deleted_at:
+        return []
+    until, request = after.keep_until, service.shared(Bodies).find_body(after.id, REQUEST)
+    return [
+        *([request.but(keep_until=max(until, request.keep_until))] if request else []),
+        *pointers(after, after.spec.reference, until),
+        *prolonged(service.table, request.key_hash if request else None, after.id, until),
+    ]
 
 
 def place_increments(service: Service, before: Job | None, after: Job) -> list[Increment]:
@@ -82,7 +101,7 @@ def apply_to_all(service: Service, jobs: Sequence[Job], transition: Transition) 
     result: list[Job] = []
     for some in _in_transactions(jobs):
         pairs = [(job, transition(job)) for job in some]
-        if not any(deliveries_for(service, before, after) for before, after in pairs):
+        if not any(_companions(service, before, after) for before, after in pairs):
             with suppress(Stale):
                 result += commit_together(service, pairs)
                 continue
@@ -120,7 +139,7 @@ def commit_together(service: Service, pairs: Sequence[tuple[Job, Job]], *others:
     written = {each.id: each for each in service.table.commit_all(records, increments=added) if isinstance(each, Job)}
     ledger.note(booked)
     for before, after in changed:
-        log_transition(before, after)
+        log_transition(service.config, before, after)
         trace_job(service, before, after)
         _let_go(service, before, after)
     send_moves(service, [after for before, after in changed if after.seq != before.seq])
