@@ -1,5 +1,6 @@
 """Who may touch what."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from aws_cdk import Stack
@@ -135,9 +136,14 @@ def _keys(service: "LlmJobs") -> None:
     """A role's own policy names the table and the queues, so an update would reach it after their key has changed."""
     if not (keys := [*filter(None, [service.surroundings.kms_key]), *service.config.stack.other_kms_keys]):
         return
-    via = {"StringLike": {"kms:ViaService": [f"{name}.*.amazonaws.com" for name in _ENCRYPTED_SERVICES]}}
-    use = iam.PolicyStatement(actions=["kms:Decrypt", "kms:GenerateDataKey"], resources=keys, conditions=via)
-    roles = list(dict.fromkeys(handler.role for handler in service.handlers))
-    policy = iam.Policy(service, "KeyUse", roles=[*roles, *filter(None, [service.batch_role])], statements=[use])
-    for encrypted in (service.storage, service.queues, *service.secrets.values()):
-        encrypted.node.add_dependency(policy)
+
+    def allow(name: str, roles: Sequence[iam.IRole], through: Sequence[str]) -> None:
+        via = {"StringLike": {"kms:ViaService": [f"{each}.*.amazonaws.com" for each in through]}}
+        use = iam.PolicyStatement(actions=["kms:Decrypt", "kms:GenerateDataKey"], resources=keys, conditions=via)
+        policy = iam.Policy(service, name, roles=roles, statements=[use])
+        for encrypted in (service.storage, service.queues, *service.secrets.values()):
+            encrypted.node.add_dependency(policy)
+
+    allow("KeyUse", list(dict.fromkeys(handler.role for handler in service.handlers)), _ENCRYPTED_SERVICES)
+    if service.batch_role:
+        allow("BatchKeyUse", [service.batch_role], ["s3"])

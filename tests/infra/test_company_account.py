@@ -86,6 +86,14 @@ def test_the_key_encrypts_all_that_holds_data_and_serves_no_other_use():
     assert "kms:ViaService" in statement_of("api", "kms:Decrypt", COMPANY)["Condition"]["StringLike"]
 
 
+def test_bedrocks_batch_role_uses_the_key_only_through_s3():
+    policies = resources("AWS::IAM::Policy", COMPANY).values()
+    its_own = [each["PolicyDocument"] for each in policies if "BatchRole" in json.dumps(each["Roles"])]
+
+    [use] = [each for policy in its_own for each in policy["Statement"] if "kms:Decrypt" in each["Action"]]
+    assert use["Condition"] == {"StringLike": {"kms:ViaService": ["s3.*.amazonaws.com"]}}
+
+
 def test_only_the_api_can_store_a_provider_key_and_only_workers_can_read_one():
     [key] = (each for each in template()["Resources"].values() if each["Type"] == "AWS::KMS::Key")
 
