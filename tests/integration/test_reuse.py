@@ -10,7 +10,7 @@ from llmjobs.jobs.reuse.keys import key_for
 from llmjobs.jobs.reuse.model import Facts, Kept
 from llmjobs.limits import DAY, HOUR, KB, MINUTE
 from tests.support.batches import CHAT, Batches, echo, lines
-from tests.support.economy import PRICES, priced_simulator, wait
+from tests.support.economy import PRICES, priced_simulator, until_sent, wait
 from tests.support.runs import Runs, standing, table
 from tests.support.servers import chat, error
 from tests.support.workflows import REVIEW, Workflows, lawyer
@@ -253,6 +253,44 @@ class InBulk:
     def keep(self, holder, answers):
         self.holds.keep(holder, answers, until=self.world.clock.now() + 31 * DAY)
         return holder
+
+
+def test_two_runs_that_go_at_once_buy_an_equal_row_once_for_each_tenant(world):
+    world.configure(PRICES, workers={"refill": False})
+    world.provider.play(*[error(429, headers={"retry-after": 5})] * 3)
+    ours, theirs = Runs(world, world.member("acme")), Runs(world, world.member("globex"))
+    started = [(runs, runs.start(table("a"))) for runs in (ours, ours, theirs)]
+
+    ended = [runs.ended(run) for runs, run in started]
+
+    assert [run["counts"]["completed"] for run in ended] == [1, 1, 1]
+    assert sorted((run["counts"]["reused"], run["usage"]["cost_usd"]) for run in ended[:2]) == [(0, 0.14), (1, 0)]
+    assert ended[2]["usage"]["cost_usd"] == 0.14
+    assert [standing(runs.results(run)) for runs, run in started] == [["An answer."]] * 3
+
+
+def test_a_run_waits_neither_for_an_economy_run_nor_for_one_that_is_cancelled(world):
+    simulator, runs = priced_simulator(world), Runs(world)
+    simulator.tell(batch_seconds=HOUR)
+    runs.start(
+        table("a"),
+        workflow={"steps": {"only": {"model": "m", "prompt": "Sort {{ input.row.text }}"}}},
+        priority="economy",
+    )
+    until_sent(world, simulator)
+    world.api.post("/v1/providers/main/pause")
+    world.clock.advance(5)
+    cancelled = runs.start(table("b"))
+    world.run(5)
+    run = runs.start(table("a", "b"))
+    world.run(5)
+
+    runs.act(cancelled, "cancel")
+    world.run(5)
+    world.api.post("/v1/providers/main/resume")
+    world.run(MINUTE)
+
+    assert runs.get(run)["counts"]["completed"] == 2
 
 
 def test_answers_are_found_read_and_held_in_bulk(world):

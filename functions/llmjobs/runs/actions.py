@@ -124,6 +124,9 @@ def _create(
         if has_workflows or not request.reuse:
             raise
         over_budget = True
+    priority = request.priority or tenant.default_priority
+    # A run of requests looks its rows up in bulk, and each live job looks again, as another run may be buying the same.
+    jobs_look = request.reuse and (has_workflows or priority != "economy")
     run = Run(
         **request.model_dump(
             include={"sample", "metadata", "tags", "reference", "webhook_url", "max_cost_usd", "expires_in_seconds"}
@@ -133,7 +136,7 @@ def _create(
         trace=callers_trace(),
         created_at=now,
         by_member=not by_admin,
-        priority=request.priority or tenant.default_priority,
+        priority=priority,
         source=source.name,
         columns=columns_of(layout) if layout else [],
         notes=source.notes,
@@ -144,8 +147,7 @@ def _create(
         key_hash=receipt.key_hash if receipt else None,
         reuses=request.reuse,
         over_budget=over_budget,
-        # A run of requests looks its rows up itself, in bulk.
-        reuse="on" if has_workflows and request.reuse else "fresh",
+        reuse="on" if jobs_look else "fresh",
         output=_destination(service, tenant_name, request, run_id, by_admin=by_admin),
         schedule_id=schedule_id,
         retention_seconds=retention_seconds(service.config, tenant),

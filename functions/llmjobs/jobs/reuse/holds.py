@@ -22,7 +22,7 @@ from llmjobs.jobs.reuse.model import Entry, Facts, Hold, HoldRow, Kept, end_of_d
 from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.selection import line_prefix
 from llmjobs.jobs.state.bodies import Bodies, Body, answer_name
-from llmjobs.jobs.state.model import Job
+from llmjobs.jobs.state.model import Job, job_key
 from llmjobs.jobs.state.rounds import Attempt
 from llmjobs.portions import in_portions
 from llmjobs.service import Service
@@ -129,15 +129,27 @@ class Holds:
         self._add(run.tenant, {key: hold.but(until=end_of_day(until)) for key, hold in holds.items()})
 
     def buyer_for(self, job: Job, key: str) -> str:
-        """The id of the first job of its run that has set out to buy this answer. If none has, the job now is."""
+        """The id of the job that has set out to buy this answer. If there is none to wait for, the job now is."""
         for _ in range(_TRIES):
             entry = self._table.get(Entry, entry_key(key)) or Entry(answer=key, tenant=job.tenant)
-            if entry.buyer and entry.buyer.startswith(line_prefix(job.run_id or job.id)):
+            if entry.buyer and self._may_wait_for(job, entry.buyer):
                 return entry.buyer
             with suppress(Stale):
                 self._table.commit(entry.but(buyer=job.id, buyer_until=math.ceil(job.expires_at)))
                 return job.id
         raise Contended
+
+    def _may_wait_for(self, job: Job, buyer_id: str) -> bool:
+        """Another run's job is waited for only if this one would be answered no sooner.
+
+        In economy it would fill its run's window for hours, and so cost the run's other rows their discount.
+        """
+        if buyer_id.startswith(line_prefix(job.run_id or job.id)):
+            return True
+        buyer = None if job.spec.priority == "economy" else self._table.get(Job, job_key(buyer_id))
+        if buyer is None or buyer.deleted_at or buyer.status in (Status.FAILED, Status.CANCELLED):
+            return False
+        return (buyer.spec.priority, buyer.spec.models) == (job.spec.priority, job.spec.models)
 
     def keep_for_job(self, job: Job, attempt: Attempt | None) -> None:
         """Call it before the write that completes the job, so that no crash can come between."""

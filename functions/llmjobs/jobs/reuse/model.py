@@ -116,7 +116,7 @@ class Entry(Record):
     leading: list[Hold] = []
     # Until then, there may be other holds, which only their own rows show.
     others_until: float = 0
-    # The job that has set out to buy an answer for a run's workflows, and when it expires.
+    # The job that has set out to buy an answer for a run, and when it expires.
     buyer: str | None = None
     buyer_until: float = 0
 

@@ -41,8 +41,8 @@ def is_answered(service: Service, job: Job, payload: bytes) -> bool:
 
 
 def other_buyer(service: Service, job: Job, key: str) -> str | None:
-    """Of the equal jobs in a run's workflows, only the first buys. A run of requests has no equal jobs."""
-    buyer = service.shared(Holds).buyer_for(job, key) if job.run_id and job.workflow_id else job.id
+    """Of the equal jobs in runs, only the first buys."""
+    buyer = service.shared(Holds).buyer_for(job, key) if job.run_id else job.id
     return None if buyer == job.id else buyer
 
 
