@@ -12,6 +12,8 @@ from llmjobs.errors import Conflict, InvalidField, Unavailable
 from llmjobs.ids import digest
 
 Made = TypeVar("Made")
+# For an operator's actions. It is short, since the repeat of some of them shows a secret.
+REPEAT_SECONDS = limits.HOUR
 
 
 class Receipt(Record):
@@ -23,6 +25,8 @@ class Receipt(Record):
     made_id: str = ""
     # Of an action that makes nothing, once it has been done.
     reply: str = ""
+    # Of a new API key. See `create_key_once`.
+    salt: str = ""
     keep_until: float = 0
 
     @property

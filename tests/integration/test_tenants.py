@@ -43,6 +43,25 @@ def test_a_repeated_create_shows_the_same_key_to_the_same_caller_until_it_is_rev
     assert create(world.api)["id"] != first["id"]
 
 
+def test_after_an_hour_nothing_that_is_kept_can_show_a_key_again(world):
+    def create():
+        return world.api.post("/v1/keys", json={"tenant": "acme"}, headers={"idempotency-key": "k"}).json()
+
+    first = create()
+    assert [item["pk"]["S"].partition("#")[0] for item in world.aws.items() if "salt" in str(item)] == ["receipt"]
+    world.clock.advance(limits.HOUR)
+
+    assert create()["key"] != first["key"]
+
+
+def test_tenants_can_be_narrowed_to_those_with_a_provider_key(world):
+    world.member("acme").put("/v1/tenants/acme/provider_keys/main", json={"api_key": "sk-the-tenants-own"})
+    other, path = world.member("other"), "/v1/tenants?with_own_keys=true"
+
+    assert [each["id"] for each in world.api.get(path).json()["data"]] == ["acme"]
+    assert other.get(path).json()["data"] == []
+
+
 def test_keys_are_paged_newest_first_with_those_of_earlier_releases(world):
     table, made, listed = world.service().table, [], []
     for number in range(7):

@@ -296,11 +296,13 @@ def test_the_events_of_a_removed_endpoint_are_not_redelivered_and_they_alone_can
     assert [each["id"] for each in missed(world)] == [own]
 
 
-def test_a_repeated_create_gives_the_same_endpoint_and_secret(world):
-    request = {"name": "All", "url": world.hook, "event_types": ["job.completed"]}
+def test_a_repeated_create_gives_the_same_endpoint_and_secret_but_never_a_later_secret(world):
+    def create():
+        request = {"name": "All", "url": world.hook, "event_types": ["job.completed"]}
+        return world.api.post("/v1/webhook_endpoints", json=request, headers={"idempotency-key": "k"}).json()
 
-    first, second = (
-        world.api.post("/v1/webhook_endpoints", json=request, headers={"idempotency-key": "k"}).json() for _ in range(2)
-    )
+    first, second = create(), create()
 
     assert (first["signing_secret"], first["id"]) == (second["signing_secret"], second["id"])
+    world.api.post(f"/v1/webhook_endpoints/{first['id']}/rotate_secret").raise_for_status()
+    assert create()["error"]["code"] == "idempotency_key_reused"

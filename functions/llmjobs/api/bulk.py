@@ -8,12 +8,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from llmjobs import limits
 from llmjobs.api.router import ApiCall
 from llmjobs.aws.indexes import IndexQuery
 from llmjobs.aws.table import R, Stale, Table
 from llmjobs.errors import RequestError
-from llmjobs.idempotency import Receipt, claim
+from llmjobs.idempotency import REPEAT_SECONDS, Receipt, claim
 from llmjobs.ids import digest
 from llmjobs.shapes import BulkResult, Identifier, Input, Skipped
 from llmjobs.telemetry import tolerated
@@ -105,7 +104,7 @@ def _claimed(call: ApiCall, wait_until: float) -> Receipt | None:
 def _keep(table: Table, receipt: Receipt, result: BulkResult) -> None:
     with tolerated("keep bulk result"):
         if result.last_id:
-            table.put(receipt.but(reply=result.model_dump_json(), keep_until=table.clock.now() + limits.HOUR))
+            table.put(receipt.but(reply=result.model_dump_json(), keep_until=table.clock.now() + REPEAT_SECONDS))
         else:
             table.delete([receipt.key])
 

@@ -10,13 +10,12 @@ from typing import ClassVar, Literal, NamedTuple
 
 from pydantic import Field
 
-from llmjobs import limits
 from llmjobs.aws.indexes import IndexQuery
 from llmjobs.aws.records import Key, Listing, Record
 from llmjobs.aws.table import Table
 from llmjobs.cache import Cache
 from llmjobs.errors import NotFound, Unauthenticated
-from llmjobs.idempotency import Receipt, filled, once
+from llmjobs.idempotency import REPEAT_SECONDS, Receipt, filled, once
 from llmjobs.ids import digest, new_id
 from llmjobs.service import Service
 from llmjobs.shapes import whole_seconds
@@ -41,8 +40,6 @@ class ApiKey(Record):
     created_at: float = 0
     # Its place in lists, since an id says nothing of age. The keys of 0.2 and before have none.
     position: str = ""
-    # See `create_key_once`.
-    salt: str = ""
     expires_at: int | None = None
     revoked_at: float | None = None
     # Its tenant was deleted. The row stays so that a key that is given at each start is not made again.
@@ -102,25 +99,27 @@ def create_key(
 
 def create_key_once(service: Service, tenant: str, request: KeyRequest, receipt: Receipt, secret: str) -> NewKey:
     """A repeat must show the same key, which is not stored. So it is derived from a random salt and the caller's
-    `secret`, and neither the table nor the caller alone can work it out.
+    `secret`, and neither the table nor the caller alone can work it out. The salt goes with the receipt.
     """
 
     def derived(salt: str) -> str:
         mac = hmac.digest(secret.encode(), salt.encode(), "sha256")
         return f"llmj_{base64.urlsafe_b64encode(mac).decode().rstrip('=')}"
 
-    def make(blank: Receipt | None) -> ApiKey:
+    def make(blank: Receipt | None) -> NewKey:
         ensure_tenant(service, tenant)
         salt, now = secrets.token_urlsafe(32), service.clock.now()
-        record = _row_for(derived(salt), tenant, request, now).but(salt=salt)
-        return service.table.commit(record, *filled(blank, record.id, now + limits.DAY))
+        record = _row_for(derived(salt), tenant, request, now)
+        service.table.commit(record, *filled(blank and blank.but(salt=salt), record.id, now + REPEAT_SECONDS))
+        return NewKey(record.id, derived(salt))
 
-    def find(key_id: str) -> ApiKey | None:
-        found = service.table.get(ApiKey, Key(key_id, ApiKey.kind))
-        return found if found and not found.revoked_at else None
+    def find(key_id: str) -> NewKey | None:
+        found, kept = service.table.get(ApiKey, Key(key_id, ApiKey.kind)), service.table.get(Receipt, receipt.key)
+        if found and not found.revoked_at and kept and kept.made_id == key_id:
+            return NewKey(key_id, derived(kept.salt))
+        return None
 
-    record = once(service.table, receipt, make=make, find=find)
-    return NewKey(record.id, derived(record.salt))
+    return once(service.table, receipt, make=make, find=find)
 
 
 def _row_for(key: str, tenant: str, request: KeyRequest, now: float) -> ApiKey:

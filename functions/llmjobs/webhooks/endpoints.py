@@ -30,6 +30,7 @@ class WebhookEndpoint(Record):
     created_at: float
     secret: str
     old_secrets: list[OldSecret] = []
+    was_rotated: bool = False
     name: str = ""
     url: str = ""
     event_types: list[str] = []
@@ -45,7 +46,8 @@ class WebhookEndpoint(Record):
         if secret == self.secret:
             return self
         old = [OldSecret(secret=self.secret, until=now + OVERLAP_SECONDS), *self.old_secrets] if overlap else []
-        return self.but(secret=secret, old_secrets=[each for each in old if each.until > now][:_OLD_SECRETS_KEPT])
+        kept = [each for each in old if each.until > now][:_OLD_SECRETS_KEPT]
+        return self.but(secret=secret, old_secrets=kept, was_rotated=True)
 
 
 class Additions(Record):

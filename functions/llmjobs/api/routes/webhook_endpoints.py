@@ -2,12 +2,11 @@
 
 from typing import Literal, get_args
 
-from llmjobs import limits
 from llmjobs.api.on_behalf import OnBehalf
 from llmjobs.api.router import IDEMPOTENCY_KEY, ApiCall, Router
-from llmjobs.errors import NotFound, RequestError
+from llmjobs.errors import Conflict, NotFound, RequestError
 from llmjobs.guard import check_at_submit
-from llmjobs.idempotency import filled, once
+from llmjobs.idempotency import REPEAT_SECONDS, filled, once
 from llmjobs.ids import new_id
 from llmjobs.shapes import Deleted, Input, Output, Page, PageQuery, page_of
 from llmjobs.webhooks.deliveries import event_body
@@ -68,9 +67,12 @@ def create_endpoint(call: ApiCall, query: OnBehalf, body: NewEndpoint) -> Endpoi
     made = once(
         table,
         call.receipt(tenant),
-        make=lambda receipt: add_endpoint(table, endpoint, *filled(receipt, endpoint.id, now + limits.DAY)),
+        make=lambda receipt: add_endpoint(table, endpoint, *filled(receipt, endpoint.id, now + REPEAT_SECONDS)),
         find=lambda endpoint_id: table.get(WebhookEndpoint, endpoint_key(tenant, endpoint_id)),
     )
+    if made.was_rotated:
+        message = f"This idempotency key made {made.id}, whose secret has since been rotated. It is not shown again."
+        raise Conflict(message, param="idempotency_key", code="idempotency_key_reused")
     return _with_secret(made)
 
 
