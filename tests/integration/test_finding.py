@@ -2,6 +2,8 @@
 
 import pytest
 
+from llmjobs import limits
+from llmjobs.tenants.store import find_tenant
 from tests.support.batches import Batches, line, lines
 from tests.support.economy import PRICES, priced_simulator, submit_all, until_sent, wait
 from tests.support.servers import error
@@ -130,6 +132,16 @@ def test_notices_say_what_holds_a_tenant_up_and_nothing_of_others(world):
     assert notices(world.api, tenant="acme") == notices(acme)
     assert set(notices(world.api)) == {*notices(acme), *notices(other)}
     assert ("provider_paused", None, "theirs") in notices(other)
+
+
+def test_in_a_new_month_notices_review_only_the_budgets_that_were_spent(world):
+    for name, budget in {"idle": 5, "blocked": 0}.items():
+        world.api.post("/v1/tenants", json={"id": name, "monthly_budget_usd": budget}).raise_for_status()
+    before = find_tenant(world.service().table, "idle")
+    world.clock.advance(31 * limits.DAY)
+
+    assert notices(world.api) == [("monthly_budget", "blocked", None)]
+    assert find_tenant(world.service().table, "idle") == before
 
 
 def test_a_refused_key_is_a_notice_only_to_those_whose_calls_use_it(world):

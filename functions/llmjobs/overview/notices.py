@@ -35,7 +35,7 @@ def notices_for(service: Service, name: str | None) -> list[Notice]:
         tenants, used = [tenant], _providers_of(providers, tenant)
     else:
         return []
-    reasons = {each.id: reason_to_hold(service, each, own_key=False) for each in tenants if not each.erasure_id}
+    reasons = {each.id: reason_to_hold(service, each, own_key=False) for each in filter(_was_held, tenants)}
     switches = service.table.get_many(Switch, [Switch(provider=each).key for each in used])
     return [
         *(Notice(reason=reason, tenant=each) for each, reason in reasons.items() if reason),
@@ -43,6 +43,11 @@ def notices_for(service: Service, name: str | None) -> list[Notice]:
         *_refused_keys(service, tenant, used),
         *(Notice(reason=UNAVAILABLE, provider=each) for each in sorted(_failing_providers(service, name))),
     ]
+
+
+def _was_held(tenant: Tenant) -> bool:
+    """By its row alone. A new month would otherwise have one request review the budget of every tenant."""
+    return not tenant.erasure_id and (tenant.paused or (tenant.budget is not None and tenant.budget.percent >= 100))
 
 
 def _providers_of(providers: Providers, tenant: Tenant) -> list[str]:

@@ -3,6 +3,8 @@
 from itertools import islice
 from typing import Any
 
+from pydantic import Field
+
 from llmjobs.api.router import IDEMPOTENCY_KEY, ApiCall, Router
 from llmjobs.costs.budgets import budget_fund, review_budget
 from llmjobs.costs.ledger import Ledger
@@ -36,6 +38,7 @@ class KeyQuery(PageQuery):
 
 class TenantQuery(PageQuery):
     after: TenantName | None = None
+    with_own_keys: bool = Field(False, description="Only those that have a provider key of their own.")
 
 
 @router.get("/v1/me")
@@ -88,6 +91,7 @@ def list_tenants(call: ApiCall, query: TenantQuery) -> Page[TenantView]:
         each
         for each in all_tenants(call.service.table)
         if call.caller.may_see(each.id) and not each.erased_at and each.id > (query.after or "")
+        if each.provider_keys or not query.with_own_keys
     ]
     views = [_tenant_view(call.service, tenant) for tenant in tenants[: query.limit]]
     return page_of(views, has_more=len(tenants) > query.limit)

@@ -33,11 +33,10 @@ export async function render({ params }) {
   ];
 }
 
-async function everyonesKeys(after = "") {
-  const owners = (await getAll("v1/tenants")).filter((each) => each.own_keys.length && each.id > after);
-  const shown = owners.slice(0, PAGE_ROWS);
-  const pages = await Promise.all(shown.map(({ id }) => get(pathOf(id))));
-  return { data: pages.flatMap(({ data }) => data), has_more: owners.length > PAGE_ROWS, last_id: shown.at(-1)?.id };
+async function everyonesKeys(after) {
+  const owners = await get("v1/tenants", { with_own_keys: true, after, limit: PAGE_ROWS });
+  const pages = await Promise.all(owners.data.map(({ id }) => get(pathOf(id))));
+  return { ...owners, data: pages.flatMap(({ data }) => data) };
 }
 
 const ending = ({ key_hint: hint }) => hint && h("span.code", `…${hint}`);
