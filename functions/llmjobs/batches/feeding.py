@@ -6,7 +6,8 @@ from llmjobs.batches.lines import Line
 from llmjobs.batches.model import Batch, Stage
 from llmjobs.batches.source import draft_line, lines_from, past
 from llmjobs.errors import RequestError
-from llmjobs.jobs.children.feeding import Feeder, Passed, RefusedItem
+from llmjobs.jobs.children.feeding import Feeder
+from llmjobs.jobs.children.items import Passed, RefusedItem
 from llmjobs.jobs.children.tracking import Children
 from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.submit.drafts import Draft

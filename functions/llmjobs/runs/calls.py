@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from llmjobs.errors import RequestError
-from llmjobs.jobs.children.feeding import Feeder, Passed, RefusedItem
+from llmjobs.jobs.children.feeding import Feeder
+from llmjobs.jobs.children.items import Passed, RefusedItem
 from llmjobs.jobs.children.parents import number_of
 from llmjobs.jobs.children.tracking import Children
 from llmjobs.jobs.reuse.keys import split_key

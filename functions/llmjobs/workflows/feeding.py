@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from llmjobs.errors import RequestError
-from llmjobs.jobs.children.feeding import Passed, RefusedItem
+from llmjobs.jobs.children.items import Passed, RefusedItem
 from llmjobs.jobs.schemas import JobRequest, Status
 from llmjobs.jobs.submit.drafts import Draft, draft_job
 from llmjobs.protocols import CHAT
