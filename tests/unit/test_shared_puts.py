@@ -31,8 +31,13 @@ def timed_out(keys):
     raise ReadTimeoutError(endpoint_url="")
 
 
+def one_is_unfit(keys):
+    raise ValueError
+
+
 @pytest.mark.parametrize(
-    ("shared", "again"), [(lambda keys: set(), []), (lambda keys: {"b"}, ["b"]), (timed_out, ["a", "b", "c"])]
+    ("shared", "again"),
+    [(lambda keys: set(), ""), (lambda keys: {"b"}, "b"), (timed_out, "abc"), (one_is_unfit, "abc")],
 )
 def test_writes_that_come_during_a_request_share_the_next_and_repeat_what_it_left(monkeypatch, shared, again):
     monkeypatch.setattr(shared_puts, "_PATIENCE_SECONDS", 30)

@@ -4,8 +4,6 @@ import threading
 from concurrent.futures import Future
 from contextlib import suppress
 
-from botocore.exceptions import BotoCoreError, ClientError
-
 from llmjobs.aws.records import Record
 from llmjobs.aws.table import Table
 
@@ -31,7 +29,7 @@ class SharedPuts:
                 if len(taken) == 1:
                     self._table.put(record)
                     return
-                with suppress(BotoCoreError, ClientError):
+                with suppress(Exception):
                     left = self._table.put_some(list(taken.values()))
                     for future, each in taken.items():
                         future.set_result(each.key not in left)
