@@ -88,9 +88,10 @@ def test_work_shows_its_tags_and_hands_them_to_its_jobs(world, kind):
     assert b"search" not in world.provider.requests[-1].body
 
 
-def test_a_schedules_runs_have_the_tags_of_its_request(world):
-    runs = Runs(world)
-    made(world.api, "/v1/schedules", {"cron": "* * * * *", "run": runs.body(table("a"), tags=TAGS)})
+@pytest.mark.parametrize(("fields", "headers"), [({"tags": TAGS}, {}), ({}, HEADER)], ids=["body", "header"])
+def test_a_schedules_runs_have_the_tags_of_its_request(world, fields, headers):
+    body = {"cron": "* * * * *", "run": Runs(world).body(table("a"), **fields)}
+    world.api.post("/v1/schedules", json=body, headers=headers).raise_for_status()
 
     world.run(130)
 

@@ -206,10 +206,11 @@ class Route:
             pairs = parse_qsl(call.event.get("rawQueryString", ""), keep_blank_values=True)
             arguments["query"] = validate(self.hints["query"], dict(pairs))
         if "body" in self.hints:
-            body, header = call.json(), call.header(TAGS_HEADER)
-            # Tags that are no object are left as they are, to be refused.
-            if header and "tags" in self.hints["body"].model_fields and isinstance(own := body.get("tags", {}), dict):
-                body["tags"] = tags_in_header(header) | own
+            body, header, fields = call.json(), call.header(TAGS_HEADER), self.hints["body"].model_fields
+            # A schedule's tags are those of its run. Whatever is no object is left as it is, to be refused.
+            work = body if "tags" in fields else body.get("run") if "run" in fields else None
+            if header and isinstance(work, dict) and isinstance(own := work.get("tags", {}), dict):
+                work["tags"] = tags_in_header(header) | own
             arguments["body"] = validate(self.hints["body"], body)
         return arguments
 
