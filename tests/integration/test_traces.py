@@ -110,6 +110,15 @@ def test_a_jobs_spans_tell_its_story_and_nothing_that_was_said(world, collector)
     assert not [request for request in collector.requests if b"secret" in request.body]
 
 
+def test_a_prompt_in_the_place_of_the_model_is_in_no_span(world, collector):
+    world.provider.play(error(404, code="model_not_found"))
+
+    world.finish("m", model="A secret prompt.")
+
+    assert collector.paths() == {"job": 1, "job > chat": 1}
+    assert not [request for request in collector.requests if b"secret" in request.body]
+
+
 def test_each_refusal_has_a_span_of_its_own_though_the_job_shows_them_as_one(world, collector):
     world.provider.play(*[error(429, headers={"retry-after": "20"})] * 3)
 
@@ -330,7 +339,8 @@ def test_spans_that_a_collector_never_takes_are_dropped(world, collector, status
 
 
 def test_a_job_completes_when_its_spans_cannot_be_queued(world, collector):
-    world.aws.environment[layout.SPANS.variable] += "-gone"
+    """A deploy that turns traces off takes the queue's variable away before it replaces the code."""
+    del world.aws.environment[layout.SPANS.variable]
     world.expect_errors(during="send spans")
 
     assert (world.finish()["status"], collector.spans) == ("completed", [])

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import copy_context
+from functools import partial
 from typing import NamedTuple
 
 from llmjobs.aws import layout
@@ -57,7 +58,8 @@ class Outbox:
     """Gathers a process's spans for a moment, so that many jobs share a message."""
 
     def __init__(self, service: Service) -> None:
-        self._queue = service.queue(layout.SPANS)
+        # A deploy that turns traces off takes the queue away first, so it is looked up only where that may fail.
+        self._queue = partial(service.queue, layout.SPANS)
         self._spans: list[Span] = []
         self._timer: threading.Timer | None = None
         self._changing, self._sending = threading.Lock(), threading.Lock()
@@ -81,7 +83,7 @@ class Outbox:
             if timer:
                 timer.cancel()
             for some in in_portions(spans, _SPANS_PER_MESSAGE):
-                self._queue.send_text(pack(some))
+                self._queue().send_text(pack(some))
 
 
 def record(service: Service, make: Callable[[], Iterable[Span]]) -> None:

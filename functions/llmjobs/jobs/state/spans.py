@@ -4,13 +4,14 @@ Only an attempt's span has a model and usage under `gen_ai.`, since backends add
 an operation there, as Datadog drops any other.
 """
 
+import re
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 from llmjobs.clock import in_ms
 from llmjobs.jobs.state.model import Job
 from llmjobs.jobs.state.rounds import Attempt
-from llmjobs.jobs.state.story import UNTIL_RETRIED, waits_of
+from llmjobs.jobs.state.story import EARLIER_ATTEMPTS, UNTIL_RETRIED, waits_of
 from llmjobs.jobs.state.ways import via_of
 from llmjobs.outcome import Verdict
 from llmjobs.protocols import EMBEDDINGS
@@ -29,6 +30,7 @@ _PROVIDER_NAMES = {
     "mistral": "mistral_ai",
     "gemini": "gcp.gemini",
 }
+_MODEL_NAME = re.compile(r"[\w.:/@+-]+", re.ASCII)
 
 
 def trace_job(service: Service, before: Job | None, after: Job) -> None:
@@ -68,20 +70,20 @@ def _job_span(ids: SpanIds, job: Job, shared: Attributes) -> Span:
         "gen_ai.operation.name": job.kind,
         "llmjobs.status": job.status,
         "llmjobs.round": job.round.number,
-        "llmjobs.requested_model": job.spec.models[0],
+        "llmjobs.requested_model": (model := _as_model(job.spec.models[0])),
         "llmjobs.priority": job.spec.priority,
         "llmjobs.reused": job.reused is not None,
         **usage_attributes(job.usage),
         **shared,
     }
     error = (job.error.code or job.error.verdict) if job.error else None
-    return Span(ids, f"job {job.spec.models[0]}", job.round_started_at, job.ended_at or 0, attributes, error)
+    return Span(ids, _name(job.kind, model), job.round_started_at, job.ended_at or 0, attributes, error)
 
 
 def _wait_spans(ids: SpanIds, job: Job) -> Iterator[Span]:
     since = in_ms(job.round_started_at)
     for place, wait in enumerate(waits_of(job)):
-        if wait.ended_ms > since and wait.reason != UNTIL_RETRIED:
+        if wait.ended_ms > since and wait.reason not in (UNTIL_RETRIED, EARLIER_ATTEMPTS):
             attributes: Attributes = {
                 "gen_ai.operation.name": "wait",
                 "llmjobs.wait.reason": wait.reason,
@@ -96,7 +98,7 @@ def _attempt_span(ids: SpanIds, job: Job, attempt: Attempt, shared: Attributes) 
     outcome, operation = attempt.outcome, "embeddings" if job.spec.endpoint == EMBEDDINGS else "chat"
     attributes = {
         "gen_ai.operation.name": operation,
-        "gen_ai.request.model": attempt.model,
+        "gen_ai.request.model": (model := _as_model(attempt.model)),
         "gen_ai.request.stream": job.spec.stream or None,
         "gen_ai.response.finish_reasons": [outcome.finish_reason] if outcome.finish_reason else None,
         "http.response.status_code": outcome.status_code,
@@ -110,8 +112,17 @@ def _attempt_span(ids: SpanIds, job: Job, attempt: Attempt, shared: Attributes) 
     }
     error = None if outcome.verdict in (Verdict.COMPLETED, Verdict.CANCELLED) else outcome.code or outcome.verdict
     own = ids.child("attempt", str(attempt.number), outcome.verdict)
-    name, start = f"{operation} {attempt.model}", attempt.started_ms / 1000
+    name, start = _name(operation, model), attempt.started_ms / 1000
     return Span(own, name, start, attempt.ended_at or start, attributes, error, is_call=True)
+
+
+def _as_model(text: str) -> str | None:
+    """A caller may put anything in the place of a model, even its prompt."""
+    return text if _MODEL_NAME.fullmatch(text) else None
+
+
+def _name(operation: str, model: str | None) -> str:
+    return f"{operation} {model}" if model else operation
 
 
 def _counted_usage(tally: Tally) -> Attributes:
