@@ -70,6 +70,8 @@ class Outcome(Stored):
     token_limit: int | None = Field(default=None, exclude=True)
     # Carried from reading the reply to pricing it, and never stored.
     reported: Reported | None = Field(default=None, exclude=True)
+    # When the worker sent the call, which may be after the start that it had claimed. It is not stored either.
+    sent_at: float | None = Field(default=None, exclude=True)
 
     def for_reply_of(self, other: "Outcome") -> Self:
         """For a verdict that replaces another on the same reply."""

@@ -16,6 +16,7 @@ from llmjobs.jobs.worker import runner
 from llmjobs.limits import HOUR, KB, MINUTE
 from llmjobs.outcome import Outcome, Verdict
 from llmjobs.pacing.admission import Wait
+from llmjobs.pacing.slow_start import SlowStart
 from tests.support.batches import Batches, line
 from tests.support.economy import PRICES, PROTOCOLS, priced_simulator, submit_all, wait
 from tests.support.servers import chat, error
@@ -49,6 +50,19 @@ def eventful(world):
 def endings(capsys):
     lines = [json.loads(each) for each in capsys.readouterr().out.splitlines() if each.startswith('{"event":"job.')]
     return [each for each in lines if each["event"] != "job.queued"]
+
+
+def test_the_time_that_a_worker_holds_a_call_back_is_not_the_providers(world, monkeypatch):
+    monkeypatch.setattr(SlowStart, "wait_for_turn", lambda *_: world.clock.advance(3))
+    world.provider.play(after(world, 0.5, chat()))
+    job_id = world.submit()
+    world.clock.advance(1)
+    world.drain()
+
+    job = world.get(job_id)
+    assert [(each["reason"], each["duration_ms"]) for each in job["waits"]] == [("queue", 4000)]
+    assert job["attempts"][0]["duration_ms"] == 500
+    assert_adds_up(job)
 
 
 def test_a_job_that_waited_an_hour_says_for_what_and_what_each_attempt_took(world):

@@ -74,6 +74,30 @@ def test_their_cause_is_the_outage_even_if_their_fallback_refuses_its_key(world)
     assert after_seconds(world, [job_id]) == {"provider_unavailable"}
 
 
+def test_a_fallback_that_is_given_up_does_not_become_their_cause(world):
+    world.provider.default = error(503, headers={"retry-after": "50"})
+    world.backup.default = error(404, code="model_not_found")
+    job_id = world.submit(model="smart")
+
+    assert after_seconds(world, [job_id]) == {"provider_unavailable"}
+
+
+def test_jobs_that_fail_while_others_are_answered_soon_keep_to_their_backoff(world):
+    ids, other = waiting_out(world, 6), world.member("acme")
+    world.provider.default = lambda request: chat() if b"Fine" in request.body else error(503)
+
+    def calls_after_a_success():
+        before = sum(world.row(each).attempts_made for each in ids)
+        world.submit("Fine", client=other)
+        after_seconds(world, ids)
+        return sum(world.row(each).attempts_made for each in ids) - before
+
+    calls = [calls_after_a_success() for _ in range(7)]
+
+    assert calls[0] >= 5
+    assert sum(calls[5:]) <= len(ids), calls
+
+
 def test_a_changed_route_starts_them(world):
     ids = waiting_out(world, 1)
 

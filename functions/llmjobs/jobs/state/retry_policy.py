@@ -7,7 +7,16 @@ from llmjobs.config import Target
 from llmjobs.jobs.state.model import Job
 from llmjobs.jobs.state.rounds import Attempt, TargetState
 from llmjobs.jobs.state.ways import FLEX
-from llmjobs.outcome import LIMIT_REACHED, LIMIT_REFUSED, NOT_RUN_CODE, TIMED_OUT, WAY_REFUSED, Outcome, Verdict
+from llmjobs.outcome import (
+    LIMIT_REACHED,
+    LIMIT_REFUSED,
+    NOT_RUN_CODE,
+    RATE_LIMITED,
+    TIMED_OUT,
+    WAY_REFUSED,
+    Outcome,
+    Verdict,
+)
 
 _LONGEST_BACKOFF = 600
 _LONGEST_BUSY_BACKOFF = 60
@@ -61,8 +70,14 @@ def next_attempt(
         state = state.but(refused=state.refused + 1, busy_until=round(now + pause, 3))
     else:
         state = spent.but(given_up=True)
-    states = (state if each == target else job.round.on(each) for each in targets)
-    free_at = min((each.busy_until for each in states if not each.given_up), default=None)
-    if free_at is None:
+    states = {each: state if each == target else job.round.on(each) for each in targets}
+    if not (left := {each: its.busy_until for each, its in states.items() if not its.given_up}):
         return None
-    return Retry(state, max(now, free_at), outcome.code if free_at > now else None)
+    soonest = min(left, key=left.__getitem__)
+    return Retry(state, max(now, left[soonest]), last_refusal(job, soonest) if left[soonest] > now else None)
+
+
+def last_refusal(job: Job, target: Target) -> str:
+    """Why a target is not free yet."""
+    codes = (each.outcome.code for each in reversed(job.attempts) if each.target == target)
+    return next(filter(None, codes), RATE_LIMITED)

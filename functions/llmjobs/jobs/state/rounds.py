@@ -35,6 +35,8 @@ class Round(Stored):
     started_at: float | None = None
     targets: dict[str, TargetState] = {}
     deaths: int = 0
+    # How often its backoff from an outage was cut short.
+    times_woken: int = 0
     # Its caller is sent the provider's events as they come.
     is_relayed: bool = False
     # The caller may have some, and cannot be told to forget them. So no other attempt starts.

@@ -19,6 +19,8 @@ UNKNOWN = "unknown"
 _WAITS_KEPT = 16
 # SQS delays a message by whole seconds, so this much lateness says nothing about the queue.
 _ON_TIME_MS = 2000
+# Every call takes a moment to prepare, which is not worth a wait of its own.
+_PROMPT_MS = 100
 
 
 def waits_of(job: Job) -> list[Waited]:
@@ -63,6 +65,15 @@ def note_wait(job: Job, reason: str, until: float) -> Job:
         if goes_on or (job.attempts and job.attempts[-1].outcome.verdict is Verdict.BUSY):
             wait = waits.pop().merged(wait._replace(times=0 if goes_on else 1))
     return job.but(waits=_bounded([*waits, wait]))
+
+
+def note_late_start(job: Job, number: int, sent_at: float) -> Job:
+    """A worker may hold a call back after its claim, as in a burst. That time is not the provider's."""
+    *earlier, last = job.attempts
+    if last.number != number or last.ended_at is not None or in_ms(sent_at) - last.started_ms <= _PROMPT_MS:
+        return job
+    job = note_wait(job.but(attempts=earlier), QUEUE, sent_at)
+    return job.but(attempts=[*earlier, last.but(started_at=in_ms(sent_at) / 1000)])
 
 
 def note_dropped(job: Job, attempt: Attempt) -> Job:

@@ -14,7 +14,7 @@ from llmjobs.jobs.state.model import LEASE_MARGIN, Job, RoundEnding
 from llmjobs.jobs.state.phases import Ended, Held, Parked, Phase, Ready, Remote
 from llmjobs.jobs.state.retry_policy import next_attempt
 from llmjobs.jobs.state.rounds import Attempt, Reservation, Round
-from llmjobs.jobs.state.story import note_wait, note_waits
+from llmjobs.jobs.state.story import note_late_start, note_wait, note_waits
 from llmjobs.outcome import RATE_LIMITED, UNCERTAIN, WAY_REFUSED, Outcome, Verdict
 from llmjobs.pacing.admission import Wait
 from llmjobs.setbacks import INTERNAL_ERROR
@@ -57,7 +57,7 @@ def unpark(job: Job, *, cause: str, now: float) -> Job:
     if job.parked_under == cause and isinstance(job.phase, Ready):
         # It was backing off from an outage, and that has changed.
         targets = {key: state.but(busy_until=0) for key, state in job.round.targets.items()}
-        job = job.but(round=job.round.but(targets=targets))
+        job = job.but(round=job.round.but(targets=targets, times_woken=job.round.times_woken + 1))
     return _enter(job, _ready(now, None), now) if job.parked_under == cause else job
 
 
@@ -144,6 +144,8 @@ def leave_for_checking(job: Job, *, owner: str | None, now: float) -> Job:
 
 def settle(job: Job, number: int, outcome: Outcome, targets: Sequence[Target], *, now: float, jitter: float) -> Job:
     """Record what came of an attempt. A good answer ends the job even when its worker had been given up for dead."""
+    if outcome.sent_at and job.attempts:
+        job = note_late_start(job, number, outcome.sent_at)
     attempt = job.attempt(number)
     if attempt is None:
         return job

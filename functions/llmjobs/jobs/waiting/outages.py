@@ -15,11 +15,15 @@ from llmjobs.service import Service
 from llmjobs.tenants.store import settings_of
 
 _UP, _DOWN = "up", "down"
+# Jobs that always fail would otherwise be woken by each success of others, and call without a pause.
+_MOST_WAKES = 5
 
 
 def watching(service: Service, job: Job) -> Job:
     """The job under such a cause, if it waits for a target that is down. It is for the caller to write."""
     if not isinstance(job.phase, Ready) or job.waiting_for not in (UNAVAILABLE, "provider_paused") or job.parked_under:
+        return job
+    if job.round.times_woken >= _MOST_WAKES:
         return job
     providers = service.shared(Providers)
     states = {target: _state(service, job.tenant, target) for target in job.targets(providers)}

@@ -39,6 +39,7 @@ def run_attempt(
     """`stored` is the row of the job's request, if that has been read already."""
     if (request := _prepared(service, job, stored, call, permit)) is None:
         return
+    sent_at = service.clock.now()
     if (reply := service.shared(Starter.of).start(job, request)) is None:
         return
     if isinstance(reply, Accepted):
@@ -55,6 +56,7 @@ def run_attempt(
     # A refusal keeps its slot until it has been reported, or the next call would run into it too.
     if reply.status == 200:
         ticket.leave_slot()
+    in_context = partial(_in_context, service, job, call, permit, request.key, reply.headers)
     job = service.shared(Concluder.of).conclude(
         job,
         job.attempts[-1],
@@ -62,7 +64,7 @@ def run_attempt(
         reply,
         request=stored.text.encode() if stored and stored.text else None,
         needs_check=request.needs_check,
-        reconsider=partial(_in_context, service, job, call, permit, request.key, reply.headers),
+        reconsider=lambda outcome: in_context(outcome).but(sent_at=sent_at),
     )
     with tolerated("watch outage", job=job.id):
         apply(service, job, partial(watching, service))

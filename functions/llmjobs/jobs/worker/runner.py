@@ -14,6 +14,7 @@ from llmjobs.jobs.state import transitions
 from llmjobs.jobs.state.bodies import Body, request_key
 from llmjobs.jobs.state.model import LEASE_MARGIN, Job, job_key
 from llmjobs.jobs.state.phases import Ready
+from llmjobs.jobs.state.retry_policy import last_refusal
 from llmjobs.jobs.state.store import JobStore, apply
 from llmjobs.jobs.state.ways import PROVIDER_BATCH
 from llmjobs.jobs.waiting import spending
@@ -122,7 +123,8 @@ def _try_to_call(service: Service, job: Job, request: Body | None, ticket: Ticke
     busy_until = [until for target in targets if (until := job.round.on(target).busy_until) > now]
     free = [target for target in targets if job.round.on(target).busy_until <= now]
     if not free:
-        return Wait(_last_refusal(job, targets), min(busy_until))
+        soonest = min(targets, key=lambda target: job.round.on(target).busy_until)
+        return Wait(last_refusal(job, soonest), min(busy_until))
     # However late this message is, the target that has refused the job most is not the first to be asked again.
     free.sort(key=lambda target: job.round.on(target).refused)
     way, chosen, note = choose(service, job, request, call, free)
@@ -171,13 +173,6 @@ def _try_to_call(service: Service, job: Job, request: Body | None, ticket: Ticke
     finally:
         admission.release(permit)
     return Wait("capacity", now + patience(0, 2))
-
-
-def _last_refusal(job: Job, targets: list[Target]) -> str:
-    """Why the target that is free soonest is not free yet."""
-    soonest = min(targets, key=lambda target: job.round.on(target).busy_until)
-    codes = (each.outcome.code for each in reversed(job.attempts) if each.target == soonest)
-    return next(filter(None, codes), RATE_LIMITED)
 
 
 def _claim(service: Service, job: Job, ticket: Ticket, owner: str, start_at: float, claim: partial[Job]) -> Job | None:
