@@ -2,6 +2,8 @@ import os
 import re
 from pathlib import Path
 
+from llmjobs.api.app import all_routes
+
 PROJECT = Path(__file__).parents[2]
 PAGES = [*PROJECT.glob("*.md"), *(PROJECT / "docs").rglob("*.md")]
 
@@ -50,3 +52,13 @@ def test_the_readme_leads_to_every_page():
     readme = PROJECT / "README.md"
 
     assert set((PROJECT / "docs").rglob("*.md")) - {target(link, readme) for link in links(readme)} == set()
+
+
+def test_the_api_page_lists_every_path():
+    rows = (PROJECT / "docs/reference/api.md").read_text("utf-8").partition("## All paths")[2].splitlines()
+    listed = [set(re.findall(r"`(\w+)`", row)) for row in rows]
+    paths = {route.path for route in all_routes() if route.path.startswith("/v1/")}
+    parts = {path: {part for part in path.split("/")[2:] if "{" not in part} for path in paths}
+
+    assert paths
+    assert [path for path in paths if not any(parts[path] <= row for row in listed)] == []
