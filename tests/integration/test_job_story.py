@@ -84,6 +84,16 @@ def test_the_command_shows_the_story_in_order(world, monkeypatch):
     assert re.search(in_order + r" +attempt 2: main/m +completed +200 +\$0\.140000 +req_answered", shown, re.DOTALL)
 
 
+@pytest.mark.parametrize(("answer", "mark"), [(chat(), ""), (chat(usage=None), " (incomplete)")])
+def test_the_command_marks_a_cost_only_if_it_is_an_estimate(world, monkeypatch, answer, mark):
+    world.configure({"models": {"m": {"prices": {"input": 1, "output": 10}}}})
+    world.provider.play(answer)
+
+    shown = Terminal(world, monkeypatch)("get", world.finish()["id"])
+
+    assert re.findall(r"^cost +\$[\d.]+(.*)$", shown, re.MULTILINE) == [mark]
+
+
 def test_an_unfinished_job_shows_the_wait_that_it_is_in(world):
     world.api.post("/v1/providers/main/pause")
     job_id = world.submit()

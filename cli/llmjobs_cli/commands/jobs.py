@@ -144,7 +144,7 @@ def show_job(job: "JobView", as_json: bool) -> None:
         "took": time_taken(job),
         "finish": job.finish_reason,
         "tokens": usage.input_tokens and f"{usage.input_tokens} in, {usage.output_tokens} out",
-        "cost": None if usage.cost_usd is None else f"${usage.cost_usd:.6f}, estimated",
+        "cost": None if usage.cost_usd is None else f"${usage.cost_usd:.6f}" + " (incomplete)" * usage.incomplete,
         "webhook": job.webhook and f"{job.webhook.status}, {job.webhook.url}",
         "tags": ", ".join(f"{name}={value}" for name, value in job.tags.items()),
         "metadata": job.metadata and json.dumps(job.metadata, ensure_ascii=False),

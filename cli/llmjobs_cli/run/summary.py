@@ -58,7 +58,7 @@ def describe(estimate: Estimate | None) -> str:
     mark = " (incomplete)" * estimate.incomplete
     lines = [
         f"Requests: {estimate.requests:,}"
-        + f", and {estimate.reused:,} rows that reuse an answer" * bool(estimate.reused),
+        + f", and {estimate.reused:,} more with an answer to reuse" * bool(estimate.reused),
         f"Tokens:   about {estimate.input_tokens:,} in{pictures}, {estimate.output_tokens:,} out",
         f"Normal:   {_roughly(estimate.cost_usd.normal)}{mark}",
         f"Economy:  {_roughly(estimate.cost_usd.economy)}{mark}",
