@@ -292,13 +292,13 @@ def test_a_job_that_never_ran_has_its_model_and_times_in_its_last_line(world, ca
 
 
 def test_a_callers_text_in_the_place_of_a_model_is_not_logged(world, capsys):
-    world.provider.play(error(404), error(400), chat())
-    for model in ("ann@example.com", "4111-1111-1111-1111", "not-in-the-settings"):
+    world.provider.play(error(404))
+    for model in ("ann@example.com", "4111-1111-1111-1111", "gpt-4o-mini-2024-07-18"):
         world.finish(payload={"model": model, "messages": [{"role": "user", "content": "Hello"}]})
     waiting = world.submit(payload={"model": "ann@example.com", "messages": [{"role": "user", "content": "Hello"}]})
     world.api.post(f"/v1/jobs/{waiting}/cancel")
 
-    assert [each.get("model") for each in endings(capsys)] == [None, None, "not-in-the-settings", None]
+    assert [each.get("model") for each in endings(capsys)] == [None, None, "gpt-4o-mini", None]
 
 
 def test_a_line_that_is_refused_as_its_job_is_made_has_a_last_line_too(world, capsys):

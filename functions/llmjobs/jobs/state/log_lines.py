@@ -3,12 +3,15 @@
 from collections import Counter
 
 from llmjobs.config import Config
+from llmjobs.costs.price_lists import listed
 from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.state.model import Job
 from llmjobs.jobs.state.phases import Held
+from llmjobs.jobs.state.rounds import Attempt
 from llmjobs.jobs.state.story import EARLIER_ATTEMPTS, UNTIL_RETRIED, waits_of
 from llmjobs.jobs.state.ways import via_of
 from llmjobs.outcome import RATE_LIMITED
+from llmjobs.providers.catalog import NOWHERE
 from llmjobs.telemetry import log
 
 
@@ -63,11 +66,9 @@ def _ending(config: Config, job: Job) -> dict[str, object]:
         waited[wait.reason] += 0 if wait.reason == EARLIER_ATTEMPTS else wait.duration_ms
     call_ms = (job.ended_ms or 0) - job.created_ms - waited.total()
     del waited[UNTIL_RETRIED]
-    # A caller may put anything in the place of a model, so its word alone does not make it a model's name.
-    is_model = (call and call.outcome.answer_bytes) or _is_in_settings(config, model)
     return {
         **({"provider": call.provider} if call else {}),
-        "model": model if is_model else None,
+        "model": model if _is_in_settings(config, model) else _listed_name(config, call),
         "via": via_of(call.way) if call and call is not job.reused else None,
         **{name: usage[name] for name in ("input_tokens", "output_tokens", "cost_usd")},
         "call_ms": call_ms,
@@ -76,7 +77,16 @@ def _ending(config: Config, job: Job) -> dict[str, object]:
     }
 
 
+def _listed_name(config: Config, call: Attempt | None) -> str | None:
+    """The price list's own name for a model that answered."""
+    if not (call and call.outcome.answer_bytes):
+        return None
+    entry = listed(config.providers.get(call.provider, NOWHERE), call.model)
+    return entry.model.id if entry else None
+
+
 def _is_in_settings(config: Config, model: str) -> bool:
+    """A caller may put any text in the place of a model, and some servers answer to any."""
     return (
         model in config.routes
         or any(model == target.model for targets in config.routes.values() for target in targets)
