@@ -34,7 +34,8 @@ def test_a_run_is_estimated_then_started_from_a_file_and_its_results_are_saved(w
     console.sign_in(at="#/runs?tenant=acme")
     expect(console.main).to_contain_text("No runs yet")
     console.press("New run")
-    file = {"name": "rows.csv", "mimeType": "text/csv", "buffer": table("a", "=1+1", "a", "bad")}
+    expect(console.dialog.get_by_role("button", name="Estimate")).to_be_in_viewport(ratio=1)
+    file = {"name": "rows.csv", "mimeType": "text/csv", "buffer": table("-5", "-1+1", "-5", "bad")}
     console.dialog.get_by_label("Files").set_input_files(file)
     fill(console, Model="m", Prompt="Sort {{ row.txet }}")
     console.press("Estimate")
@@ -57,7 +58,7 @@ def test_a_run_is_estimated_then_started_from_a_file_and_its_results_are_saved(w
     console.press("Download…")
     rows = csv.DictReader(io.StringIO(console.download("Download")[1].decode("utf-8-sig")))
     assert [(row["text"], row["answer"] or row["status"]) for row in rows] == [
-        *(("a", "Of Sort a"), ("'=1+1", "Of Sort =1+1"), ("a", "Of Sort a"), ("bad", "failed"))
+        *(("-5", "Of Sort -5"), ("'-1+1", "Of Sort -1+1"), ("-5", "Of Sort -5"), ("bad", "failed"))
     ]
     console.follow("See which")
     expect(console.rows).to_have_count(1)
@@ -193,6 +194,22 @@ def test_a_jobs_waits_and_attempts_are_drawn_to_scale(world, console):
     assert called["width"] / track.bounding_box()["width"] == pytest.approx(10_000 / whole, abs=0.02)
     assert waited["x"] + waited["width"] == pytest.approx(called["x"], abs=10)
     expect(console.card("Attempts")).to_contain_text("req_77")
+
+
+def test_merged_refusals_are_numbered_as_a_range_unless_another_target_came_between(world, console):
+    busy = error(429, headers={"retry-after": 1})
+    world.provider.play(busy, busy)
+    plain = world.finish()
+    world.provider.play(busy, busy)
+    world.backup.play(busy)
+    routed = world.finish(model="smart")
+
+    console.sign_in(at=f"#/jobs/{plain['id']}")
+    expect(console.card("Timeline").locator("strong")).to_have_text(["Attempts 1–2", "Attempt 3"])  # noqa: RUF001
+    console.visit(f"jobs/{routed['id']}")
+    expect(console.card("Attempts").locator("strong")).to_have_text(
+        ["Attempt 2: backup / b", "Attempt 3 and 1 earlier: main / m", "Attempt 4: backup / b"]
+    )
 
 
 def test_a_workflow_shows_its_output_what_it_reused_and_its_run(console, runs):

@@ -68,7 +68,6 @@ export function openDialog({ title, body, verb, submit, danger = false, dismiss 
       problem.textContent = error.message;
       // A long form may have it out of sight.
       problem.scrollIntoView({ block: "nearest" });
-      problem.scrollIntoView({ block: "nearest" });
       setSending(false);
       if (outdatesScreen(error)) dialog.addEventListener("close", refresh);
     }

@@ -10,7 +10,18 @@ const WAYS = { live: "Live call", background: "In the background", provider_batc
 
 export function attemptsCard({ attempts, reused }) {
   const none = reused ? "It needed no call, as its answer had been paid for already." : "No call has been made.";
-  return card("Attempts", attempts.length ? h("ol.timeline", attempts.map(attemptEntry)) : h("p.muted", none));
+  const entries = attempts.map((each) => attemptEntry(attemptName(each, attempts), each));
+  return card("Attempts", entries.length ? h("ol.timeline", entries) : h("p.muted", none));
+}
+
+/** Refusals are merged under the number of the last. They make a range unless another target was tried between. */
+export function attemptName(attempt, attempts) {
+  const { number: last, calls } = attempt;
+  if (calls === 1) return `Attempt ${last}`;
+  const earlier = attempts.slice(0, attempts.indexOf(attempt));
+  const before = earlier.reduce((sum, each) => sum + each.calls, 0);
+  const isRange = before === (earlier.at(-1)?.number ?? 0) && before + calls === last;
+  return isRange ? `Attempts ${before + 1}–${last}` : `Attempt ${last} and ${number(calls - 1)} earlier`;
 }
 
 export function webhookCards(job, deliveries, tries) {
@@ -27,32 +38,19 @@ function entry(state, title, at, figures, ...more) {
   return h(`li.${toneOf(state)}`, top, h("div.muted", figures.filter(Boolean).join(" · ")), more);
 }
 
-function attemptEntry({
-  number: place,
-  provider,
-  model,
-  via,
-  outcome,
-  status_code: status,
-  error,
-  calls,
-  usage,
-  started_at: start,
-  duration_ms: length,
-  request_id: requestId,
-  own_key: ownKey,
-}) {
+function attemptEntry(name, { provider, model, via, outcome, status_code: status, error, calls, usage, ...rest }) {
+  const { started_at: start, duration_ms: length, request_id: requestId, own_key: ownKey } = rest;
   const figures = [
     WAYS[via],
     status && `HTTP ${status}`,
     length !== null && milliseconds(length),
     ownKey && "With the tenant's own key",
     calls > 1 && counted(calls, "refusal"),
-    usage?.input_tokens != null && `${number(usage.input_tokens)} tokens in, ${number(usage.output_tokens)} out`,
+    usage?.input_tokens != null && `${counted(usage.input_tokens, "token")} in, ${number(usage.output_tokens)} out`,
     usage?.cost_usd != null && cost(usage),
     usage?.saved_usd > 0 && `${money(usage.saved_usd)} saved`,
   ];
-  const title = [h("strong", `${place}. ${provider} / ${model}`), badge(outcome)];
+  const title = [h("strong", `${name}: ${provider} / ${model}`), badge(outcome)];
   const request = requestId && h("div.muted", "The provider's request id: ", copyable(requestId, "request id"));
   return entry(outcome, title, start, figures, request, error && h("p", h("code", error.code), ": ", error.message));
 }

@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { cost, duration, milliseconds, words } from "./format.js";
+import { attemptName } from "./job-history.js";
 import { card, toneOf } from "./parts.js";
 import { explain } from "./reasons.js";
 
@@ -15,13 +16,13 @@ export function timelineCard({ waits, attempts, created_at_ms: start, ended_at_m
   const share = (length) => `${(100 * length) / Math.max(1, end - start)}%`;
 
   function row(entry) {
-    const { text, tone, merged } = entry.reason ? ofWait(entry) : ofAttempt(entry);
+    const { text, tone } = entry.reason ? ofWait(entry) : ofAttempt(entry, attempts);
     const [from, to] = [entry.started_at_ms, entry.ended_at_ms ?? end];
     const style = { marginLeft: share(from - start), width: share(to - from) };
     return h(
       `li.${tone}`,
-      h("span", text, merged > 1 && h("span.muted", ` ×${merged}`)),
-      h("div.track", h(merged > 1 ? "div.merged" : "div", { style })),
+      h("span", text),
+      h("div.track", h((entry.count ?? entry.calls) > 1 ? "div.merged" : "div", { style })),
       h("span.length", milliseconds(lengthOf(entry)), entry.ended_at_ms === null && "…"),
     );
   }
@@ -37,11 +38,16 @@ export function timelineCard({ waits, attempts, created_at_ms: start, ended_at_m
 function ofWait({ reason, count }) {
   const { tone, text } = reason === "retry_backoff" ? { text: "A pause before the next try" } : explain(reason);
   // The colours of success and failure are kept for attempts.
-  return { text, tone: tone === "info" ? "neutral" : "warn", merged: count };
+  return { text: [text, count > 1 && h("span.muted", ` ×${count}`)], tone: tone === "info" ? "neutral" : "warn" };
 }
 
-function ofAttempt({ number, outcome, status_code: status, calls, usage }) {
-  const figures = [outcome !== "completed" && words(outcome), status && `HTTP ${status}`, usage?.cost_usd != null && cost(usage)];
-  const text = [h("strong", `Attempt ${number}`), " ", h("span.muted", figures.filter(Boolean).join(" · "))];
-  return { text, tone: toneOf(outcome) === "warn" ? "bad" : toneOf(outcome), merged: calls };
+function ofAttempt(attempt, attempts) {
+  const { outcome, status_code: status, usage } = attempt;
+  const figures = [
+    outcome !== "completed" && words(outcome),
+    status && `HTTP ${status}`,
+    usage?.cost_usd != null && cost(usage),
+  ];
+  const text = [h("strong", attemptName(attempt, attempts)), " ", h("span.muted", figures.filter(Boolean).join(" · "))];
+  return { text, tone: toneOf(outcome) === "warn" ? "bad" : toneOf(outcome) };
 }

@@ -121,5 +121,5 @@ function saveTable(name, results, columns) {
     result.reused,
   ];
   const ours = ["status", "answer", "error", "finish_reason", "cost_usd", "reused"];
-  saveCsv(name, [...given, ...ours.map(free)], results.map(row));
+  saveCsv(name, [...given, ...ours.map(free)], results.map(row), given.length);
 }
