@@ -21,6 +21,8 @@ class Receipt(Record):
 
     key_hash: str
     body_hash: str
+    # Of a body that names a payload file, with the file's content in the place of its id.
+    content_hash: str = ""
     tenant: str | None = None
     made_id: str = ""
     # Of an action that makes nothing, once it has been done.
@@ -52,8 +54,11 @@ def blank_receipt(scope: str, key: str | None, body: Any) -> Receipt | None:
         return None
     if not 0 < len(key.strip()) <= limits.IDEMPOTENCY_KEY_CHARS:
         raise InvalidField("Idempotency-Key", f"must have 1 to {limits.IDEMPOTENCY_KEY_CHARS} characters")
-    body_hash = digest(json.dumps(body, sort_keys=True))
-    return Receipt(key_hash=digest(scope, key), body_hash=body_hash, tenant=scope.partition("/")[0])
+    return Receipt(key_hash=digest(scope, key), body_hash=hash_of(body), tenant=scope.partition("/")[0])
+
+
+def hash_of(body: Any) -> str:
+    return digest(json.dumps(body, sort_keys=True))
 
 
 def filled(receipt: Receipt | None, made_id: str, keep_until: float) -> list[Receipt]:
@@ -73,6 +78,7 @@ def once(
     *,
     make: Callable[[Receipt | None], Made],
     find: Callable[[str], Made | None],
+    content_hash: Callable[[], str] = lambda: "",
 ) -> Made:
     """`make` must write the receipt, `filled`, in the same transaction as what it makes."""
     if receipt is None:
@@ -80,7 +86,8 @@ def once(
     while True:
         if earlier := table.get(Receipt, receipt.key):
             if made := find(earlier.made_id):
-                if earlier.body_hash != receipt.body_hash:
+                is_same = earlier.body_hash == receipt.body_hash
+                if not (is_same or (earlier.content_hash and earlier.content_hash == content_hash())):
                     message = f"This idempotency key made {earlier.made_id} from a different body. Send a new key."
                     raise Conflict(message, param="idempotency_key", code="idempotency_key_reused")
                 return made

@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 
 from llmjobs import limits
 from llmjobs_cli import Client
+from llmjobs_cli.errors import ApiError
 from llmjobs_cli.main import app
 from tests.support.documents import REDLINED, docx
 from tests.support.world import API_URL
@@ -114,4 +115,36 @@ def test_a_prompt_too_large_for_a_request_goes_as_a_file_by_itself(world, key):
     world.settle()
 
     assert [call.json["messages"][0]["content"] == prompt for call in world.provider.requests] == [True]
-    assert (len(ids), len(list(client.files.list()))) == (1, 1 if key else 0)
+    assert (len(ids), len(list(client.files.list()))) == (1, 0)
+
+
+@pytest.fixture
+def small_requests(monkeypatch):
+    monkeypatch.setattr("llmjobs_cli.client.jobs.REQUEST_BYTES", 10)
+
+
+def submit_as_0_2_does(client, payload):
+    content = json.dumps(payload, separators=(",", ":")).encode()
+    file = client.files.upload(content, filename="payload.json", reuse_key="k")
+    return client.jobs.submit(payload_file_id=file.id, idempotency_key="k").id
+
+
+def test_a_key_finds_its_job_by_the_content_of_a_payload_file_that_is_gone(world, small_requests):
+    client, payload = client_of(world), {"model": "m", "messages": [{"role": "user", "content": "Private."}]}
+    job_id = client.jobs.submit(payload=payload, idempotency_key="k").id
+
+    for other in ({"payload": payload | {"seed": 1}}, {"payload": payload, "max_attempts": 1}):
+        with pytest.raises(ApiError, match="different body"):
+            client.jobs.submit(**other, idempotency_key="k")
+
+    assert world.aws.objects() == []
+    assert submit_as_0_2_does(client, payload) == job_id
+
+
+def test_a_key_finds_the_job_that_0_2_made_from_a_payload_file(world, small_requests, monkeypatch):
+    client, payload = client_of(world), {"model": "m", "messages": [{"role": "user", "content": "Private."}]}
+    with monkeypatch.context() as released:
+        released.setattr("llmjobs.jobs.actions.hash_of", lambda body: "")
+        job_id = submit_as_0_2_does(client, payload)
+
+    assert [client.jobs.submit(payload=payload, idempotency_key="k").id for _ in range(2)] == [job_id] * 2

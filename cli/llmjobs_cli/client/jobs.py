@@ -4,7 +4,7 @@ import json
 import os
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, suppress
 from typing import Any, NamedTuple, TypedDict, Unpack
 
 from llmjobs.jobs.schemas import ChunkPage, Endpoint, JobView, Status
@@ -13,7 +13,7 @@ from llmjobs.protocols import read_answer
 from llmjobs.shapes import Deleted, Page, Priority
 from llmjobs.streams.schemas import LinkView
 from llmjobs_cli.client.files import Files, Source
-from llmjobs_cli.client.payloads import answer_limit, payload_file, with_documents, with_settings
+from llmjobs_cli.client.payloads import answer_limit, submit_through_file, with_documents, with_settings
 from llmjobs_cli.client.polling import Wait, last, pause_for_end, pause_for_text, watched
 from llmjobs_cli.client.transport import Resource, encoded, given, segment
 from llmjobs_cli.errors import ApiError, CommandError, Unreachable
@@ -89,8 +89,11 @@ class Jobs(Resource):
         if limit:
             body = with_settings(body, limit)
         query = {"wait": wait} if wait and wait is not True else None
-        with nullcontext(body) if len(encoded(body)) <= REQUEST_BYTES else payload_file(files, body, reuse_key) as sent:
-            job = self._transport.call(JobView, "POST", "/v1/jobs", query=query, body=sent, repeatable=True)
+
+        def send(sent: dict[str, Any]) -> JobView:
+            return self._transport.call(JobView, "POST", "/v1/jobs", query=query, body=sent, repeatable=True)
+
+        job = send(body) if len(encoded(body)) <= REQUEST_BYTES else submit_through_file(files, body, send)
         try:
             return self.wait(job.id) if wait is True and not job.status.is_final else self._whole(job)
         except CommandError as error:

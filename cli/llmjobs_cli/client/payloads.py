@@ -1,19 +1,20 @@
 """Submissions that the client rewrites: those with documents or a limit, and those too large for one request."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from llmjobs import limits
 from llmjobs.files.schemas import FILE_ID
+from llmjobs.jobs.schemas import JobView
 from llmjobs.protocols.endpoints import CHAT, MESSAGES, RESPONSES
 from llmjobs.protocols.format import Format
 from llmjobs.protocols.openai.answer_limits import chat_limit_field
 from llmjobs.protocols.registry import FORMATS
 from llmjobs_cli.client.files import Files, Source
 from llmjobs_cli.client.transport import encoded
-from llmjobs_cli.errors import CommandError
+from llmjobs_cli.errors import ApiError, CommandError
 
 Body = dict[str, Any]
 
@@ -50,28 +51,39 @@ def with_settings(body: Body, settings: Body) -> Body:
     return whole | {"payload": whole["payload"] | settings}
 
 
-@contextmanager
-def payload_file(files: Files, body: Body, reuse_key: str | None) -> Iterator[Body]:
-    """The body, with a file in its payload's place."""
+def submit_through_file(files: Files, body: Body, send: Callable[[Body], JobView]) -> JobView:
+    """With a file in the payload's place, which is then deleted, since the job has its own copy."""
     if "payload" not in body and "model" in body and "prompt" in body:
         body = _in_long_form(body, body["prompt"])
     if "payload" not in body:
-        yield body  # Something else is too large, and the service says so.
-        return
+        return send(body)  # Something else is too large, and the service says so.
     content = encoded(body["payload"])
     if len(content) > limits.PAYLOAD_FILE_BYTES:
         raise CommandError(
             f"The payload is {len(content):,} bytes; the limit is {limits.PAYLOAD_FILE_BYTES:,}. "
             "Attach large documents as files."
         )
-    file = files.upload(content, filename="payload.json", reuse_key=reuse_key)
+    rest = {name: value for name, value in body.items() if name != "payload"}
+    file = files.upload(content, filename="payload.json", expires_in_seconds=limits.HOUR)
     try:
-        yield {name: value for name, value in body.items() if name != "payload"} | {"payload_file_id": file.id}
+        return send(rest | {"payload_file_id": file.id})
+    except ApiError as error:
+        if error.code != "idempotency_key_reused":
+            raise
     finally:
-        # The job has its own copy. Under the caller's key, though, a repeat must be able to name the same file.
-        if not reuse_key:
-            with suppress(CommandError):
-                files.delete(file.id)
+        _discard(files, file.id)
+    # A job that release 0.2 accepted is known only by the id of its file, which was kept under the job's key.
+    file = files.upload(content, filename="payload.json", reuse_key=body["idempotency_key"])
+    try:
+        return send(rest | {"payload_file_id": file.id})
+    except CommandError:
+        _discard(files, file.id)
+        raise
+
+
+def _discard(files: Files, file_id: str) -> None:
+    with suppress(CommandError):
+        files.delete(file_id)
 
 
 def _format_in(body: Body) -> Format:

@@ -4,6 +4,7 @@ The row is always there first and goes last, so no crash leaves an object that t
 `reserve`, write to `file.object_key`, then `publish`. A row that is never published is erased with its object.
 """
 
+import hashlib
 import re
 from contextlib import suppress
 from typing import ClassVar, Literal
@@ -95,6 +96,13 @@ def read_content(bucket: Bucket, file: File) -> bytes:
     if content is None:
         raise _missing(file.id, "file_id")
     return content
+
+
+def sha256_of(bucket: Bucket, file: File) -> str:
+    content = hashlib.sha256()
+    for piece in bucket.pieces(file.object_key):
+        content.update(piece)
+    return content.hexdigest()
 
 
 def reserve(table: Table, file: File) -> File:

@@ -10,8 +10,9 @@ from llmjobs.aws.table import Stale, Table
 from llmjobs.clock import Clock
 from llmjobs.costs.budgets import is_over_budget
 from llmjobs.errors import Conflict, InvalidField, NotFound
+from llmjobs.files.store import find_file, sha256_of
 from llmjobs.guard import check_at_submit
-from llmjobs.idempotency import Receipt, blank_receipt, filled, once, prolonged
+from llmjobs.idempotency import Receipt, blank_receipt, filled, hash_of, once, prolonged
 from llmjobs.ids import new_id
 from llmjobs.jobs.schemas import JobRequest
 from llmjobs.jobs.state import bodies, transitions
@@ -52,6 +53,13 @@ def submit(
         raise InvalidField("idempotency_key", "differs from the Idempotency-Key header")
     body = request.model_dump(exclude_defaults=True, exclude={"idempotency_key"})
 
+    def content_hash() -> str:
+        """A client deletes its payload file once the job is made, so a repeat names another with the same content."""
+        if not request.payload_file_id:
+            return ""
+        file = find_file(service.table, tenant_name, request.payload_file_id, "payload_file_id")
+        return hash_of(body | {"payload_file_id": sha256_of(service.bucket, file)})
+
     def make(receipt: Receipt | None) -> Job:
         tenant = settings_of(service, tenant_name)
         draft = draft_job(
@@ -67,6 +75,7 @@ def submit(
         if request.reuse and is_over_budget(service, tenant) and is_answered(service, draft.job, draft.payload):
             # It needs none of the budget. Should the answer go meanwhile, it waits as any accepted job does.
             tenant = tenant.but(monthly_budget_usd=None)
+        receipt = receipt.but(content_hash=content_hash()) if receipt else None
         job = admit(
             service, tenant, draft.job, lambda place: _write_job(service, draft, place, receipt, also(draft.job))
         )
@@ -79,7 +88,7 @@ def submit(
         return job if job and job.is_visible(service.clock.now()) else None
 
     key = request.idempotency_key if header_key is None else header_key
-    return once(service.table, blank_receipt(tenant_name, key, body), make=make, find=find)
+    return once(service.table, blank_receipt(tenant_name, key, body), make=make, find=find, content_hash=content_hash)
 
 
 def _write_job(

@@ -1,6 +1,5 @@
 """The key of an answer: a hash of who answered, which is its origin, and one of what a tenant asked."""
 
-import hashlib
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +10,7 @@ from llmjobs.cache import Cache
 from llmjobs.config import Provider, Target
 from llmjobs.documents.parts import file_parts
 from llmjobs.errors import NotFound
-from llmjobs.files.store import File, find_file
+from llmjobs.files.store import File, find_file, sha256_of
 from llmjobs.ids import digest
 from llmjobs.protocols.references import has_own_search, reaches_outside
 from llmjobs.providers.registry import Providers
@@ -101,9 +100,6 @@ def _fingerprints(service: Service) -> Cache[str]:
 
 def _fingerprint(service: Service, file: File) -> str:
     def read() -> str:
-        content = hashlib.sha256()
-        for piece in service.bucket.pieces(file.object_key):
-            content.update(piece)
-        return fingerprint_of(file.filename, content.hexdigest())
+        return fingerprint_of(file.filename, sha256_of(service.bucket, file))
 
     return service.shared(_fingerprints).get(file.id, read)
