@@ -11,6 +11,7 @@ from operator import sub
 
 from tests.benchmarks import (
     aws_usage,
+    batch_size,
     bill,
     caps,
     cold_start,
@@ -34,7 +35,7 @@ PARTS = {
     for part in (
         *(caps.caps, pooling.pooling, trouble.outage, trouble.kill, trouble.dead_receiver),
         *(workflows.map_requests, aws_usage.stored, aws_usage.requests, own_keys.own_keys),
-        *(speed.latency, speed.throughput, speed.streams, speed.memory, tracing.tracing),
+        *(speed.latency, speed.throughput, batch_size.batch_speed, speed.streams, speed.memory, tracing.tracing),
         *(cold_start.cold_start, aws_usage.sweeper, waiting.ordinary, workflows.next_step),
         streaming.streaming,
         *(bill.bill, cost.cost, waiting.waiting_cost),
