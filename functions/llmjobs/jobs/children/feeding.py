@@ -49,7 +49,7 @@ class Feeder(Generic[P]):
     def __init__(self, service: Service, parent: P) -> None:
         self._service, self._began_at = service, service.clock.now()
         self.children = children = look_at_children(service, parent)
-        self._flow = Flow.of(list(children.near.values()), ended=len(children.ended))
+        self._flow = Flow.of(list(children.near.values()), children.ended)
         self._idle_for = self._began_at - parent.progress_at
         self._made: list[Job] = []
         # Made, and to be written with the parent's next write.

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from statistics import median
 from typing import NamedTuple, Self
 
 from llmjobs.config import Config, usual_window
@@ -43,17 +44,20 @@ class Flow:
     busy: int
     paced: int
     usual_wait: str | None
+    # The seconds that the ended ones took, at the median.
+    usual_life: float = 0
 
     @classmethod
-    def of(cls, unfinished: Sequence[Job], ended: int) -> Self:
+    def of(cls, unfinished: Sequence[Job], ended: Sequence[Job]) -> Self:
         waits = Counter(job.waiting_for for job in unfinished if job.waiting_for)
         return cls(
             open=len(unfinished),
-            ended=ended,
+            ended=len(ended),
             running=sum(job.status is Status.IN_PROGRESS for job in unfinished),
             busy=len(unfinished) - waits.total(),
             paced=sum(waits[reason] for reason in _PACED),
             usual_wait=waits.most_common(1)[0][0] if waits else None,
+            usual_life=median([(job.ended_at or 0) - job.round_started_at for job in ended] or [0]),
         )
 
     @property
@@ -67,7 +71,8 @@ class Flow:
         """About the time in which a third of the lines end, or ever longer while none does. A move reads them all."""
         if not self.ended:
             return min(30, max(0.25, since_progress / 8))
-        return min(1, max(0.25, since_progress * (self.open + self.ended) / (3 * self.ended)))
+        # Quick lines end in waves, so how many ended since the last move says little about the next.
+        return min(1, max(0.25, self.usual_life / 3))
 
 
 class Room(NamedTuple):
