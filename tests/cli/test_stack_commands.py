@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 from botocore.exceptions import ClientError
 
+from llmjobs import limits
 from llmjobs.aws.layout import secret_name
 from llmjobs.config import COLLECTOR_SECRET, Config
 from llmjobs_cli import deployment
@@ -68,7 +69,42 @@ def test_jobs_at_a_new_address_wait_until_a_key_is_stored_for_it(world, llmjobs,
     assert (keys_sent(world.provider), keys_sent(world.backup)) == (["sk-rotated"], ["sk-new"])
 
 
+def store_unbound(world, key=PROVIDER_KEY):
+    """As release 0.2 does, or a rotation."""
+    world.aws.client("secretsmanager").put_secret_value(SecretId=world.secret_name, SecretString=key)
+
+
+def test_an_unbound_key_stays_with_the_address_of_its_first_use(world, llmjobs):
+    store_unbound(world)
+    world.finish()
+    move(world)
+    provider_keys.bind_keys(world.config, world.config)
+    job = world.submit()
+    world.run(5)
+
+    assert (world.get(job)["waiting"]["reason"], world.backup.requests) == ("provider_key_missing", [])
+    assert provider_keys.usable_stored_keys(world.config, world.config) == {}
+    llmjobs("secrets", "set", "main", "--stack", STACK)
+    world.run(70)
+    assert (keys_sent(world.provider), keys_sent(world.backup)) == ([PROVIDER_KEY], ["sk-rotated"])
+
+
+def test_each_rotated_key_works_and_a_warm_worker_asks_for_its_binding_no_more(world):
+    def requests_for_bindings():
+        world.clock.advance(6 * limits.MINUTE)
+        world.aws.calls.clear()
+        world.finish()
+        return sum(b"key_binding" in call.request.body for call in world.aws.calls if call.service == "dynamodb")
+
+    for key in ("sk-one", "sk-two"):
+        store_unbound(world, key)
+        assert [requests_for_bindings(), requests_for_bindings()] == [2, 0]
+
+    assert keys_sent(world.provider) == ["sk-one", "sk-one", "sk-two", "sk-two"]
+
+
 def test_a_deploy_binds_an_earlier_releases_key_and_leaves_its_value_bare(world, llmjobs):
+    store_unbound(world)
     world.configure(stack={"name": STACK})
     provider_keys.bind_keys(world.config, world.config)
     assert provider_keys.usable_stored_keys(world.config, world.config) == {"main": PROVIDER_KEY}
@@ -83,6 +119,7 @@ def test_a_deploy_binds_an_earlier_releases_key_and_leaves_its_value_bare(world,
 
 
 def test_only_a_deploy_that_moves_a_provider_needs_the_right_to_bind_its_key(world, llmjobs, monkeypatch):
+    store_unbound(world)
     monkeypatch.setattr(provider_keys, "store_key", lambda *_: throw(refusal()))
     deployed = world.config
     world.configure(stack={"name": STACK})

@@ -88,7 +88,7 @@ def test_a_busy_provider_spends_no_attempt(world, reply):
 def test_a_refused_connection_is_an_outage_and_falls_back_at_once(world):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
-        world.configure(main={"base_url": f"http://127.0.0.1:{unused.getsockname()[1]}/v1"})
+        world.configure(main={"base_url": f"http://127.0.0.1:{unused.getsockname()[1]}/v1", "api_key_env": None})
         job_id = world.submit(model="smart", max_attempts=1)
         world.drain()
 

@@ -18,6 +18,7 @@ def simulate(world, protocol="openai", main=None, **settings):
     if not isinstance(world.provider, Simulated):
         world.provider.close()
         world.provider = Simulated(world.clock, lambda: world.aws.client("s3"))
+        world.store_provider_key()
     features = {"protocol": protocol, "batch_api": True, "background": protocol == "openai"}
     if protocol == "converse":
         features |= {"bedrock_region": "us-east-1", "api_key_env": None, "batch_minimum": 1}

@@ -11,6 +11,7 @@ from llmjobs.aws import layout
 from llmjobs.config import Config
 from llmjobs.handlers import api, streamer, sweeper, tracer, webhook, worker
 from llmjobs.jobs.state.store import load_job
+from llmjobs.providers.keys import new_version
 from llmjobs.service import Service
 from llmjobs.tenants.keys import create_key
 from tests.support import aws
@@ -55,7 +56,8 @@ class World:
         # The `[traces]` of each deploy from here on.
         self.traces = None
         self.configure()
-        self.aws.client("secretsmanager").create_secret(Name=self.secret_name, SecretString=PROVIDER_KEY)
+        self.aws.client("secretsmanager").create_secret(Name=self.secret_name)
+        self.store_provider_key()
         self.admin_key = self.key("default", "admin")
         self.api = self.client(self.admin_key)
         self._next_sweep = self.clock.now() + 60
@@ -77,6 +79,12 @@ class World:
         )
 
     secret_name = layout.secret_name(aws.STACK, "main")
+
+    def store_provider_key(self):
+        """As a deploy does, bound to the address of `provider`."""
+        self.aws.client("secretsmanager").put_secret_value(
+            SecretId=self.secret_name, SecretString=PROVIDER_KEY, ClientRequestToken=new_version(self.provider.url)
+        )
 
     def configure(self, main=None, **settings):
         """Deploy again. `main` is merged into the first provider's settings, the rest into the top level."""

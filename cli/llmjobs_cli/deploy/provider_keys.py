@@ -7,8 +7,9 @@ from botocore.exceptions import ClientError
 
 from llmjobs.aws.layout import secret_name
 from llmjobs.config import COLLECTOR_SECRET, Config, SecretUse
-from llmjobs.providers.keys import is_bound, is_for, new_version
+from llmjobs.providers.keys import KeyBinding, binding_key, is_bound, is_for, new_version
 from llmjobs.traces import headers
+from llmjobs_cli import deployment
 from llmjobs_cli.deployment import aws_session
 from llmjobs_cli.errors import CommandError
 
@@ -48,10 +49,18 @@ def store_key(stack: str, provider: str, key: str, address: str) -> None:
     )
 
 
+def _may_go_to(stack: str, provider: str, version: str, address: str) -> bool:
+    if is_bound(version):
+        return is_for(version, address)
+    first_use = deployment.service_for_stack(stack).table.get(KeyBinding, binding_key(provider, version))
+    return first_use is None or is_for(first_use.prefix, address)
+
+
 def bind_keys(config: Config, deployed: Config) -> None:
     """Binds each key that is not yet bound to the address that it has now, before a deploy can change that."""
     for name, old in deployed.all_providers.items():
-        if old.api_key_env and (stored := stored_key(config.stack.name, name)) and not is_bound(stored.version):
+        stored = stored_key(config.stack.name, name) if old.api_key_env else None
+        if stored and not is_bound(stored.version) and _may_go_to(config.stack.name, name, stored.version, old.address):
             try:
                 store_key(config.stack.name, name, stored.key, old.address)
             except ClientError:
@@ -67,7 +76,8 @@ def usable_stored_keys(config: Config, deployed: Config | None) -> dict[str, str
         name: stored.key
         for name, use in _needed(config).items()
         if name in before and before[name].address == use.address
-        if (stored := stored_key(config.stack.name, name)) and is_for(stored.version, use.address)
+        if (stored := stored_key(config.stack.name, name))
+        if _may_go_to(config.stack.name, name, stored.version, use.address)
     }
 
 

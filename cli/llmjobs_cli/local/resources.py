@@ -6,6 +6,7 @@ from typing import Any
 
 from llmjobs.aws import layout
 from llmjobs.ids import digest
+from llmjobs.providers.keys import new_version
 from llmjobs.providers.registry import Providers
 from llmjobs.service import Service
 from llmjobs.tenants.keys import create_key, keys_of
@@ -31,7 +32,11 @@ def prepare(ready: Ready, api_key: str, provider_keys: dict[str, str]) -> None:
     keys = kms.list_keys()["Keys"] or [kms.create_key()["KeyMetadata"]]
     kms.create_alias(AliasName=KMS_ALIAS, TargetKeyId=keys[0]["KeyId"])
     for provider, key in provider_keys.items():
-        service.client("secretsmanager").create_secret(Name=layout.secret_name(STACK, provider), SecretString=key)
+        service.client("secretsmanager").create_secret(
+            Name=layout.secret_name(STACK, provider),
+            SecretString=key,
+            ClientRequestToken=new_version(service.config.secrets[provider].address),
+        )
     is_revoked = any(key.revoked_at and key.hash == digest(api_key) for key in keys_of(service.table, None).walk())
     if not is_revoked:
         create_key(service, tenant="default", role="admin", key=api_key)

@@ -1,10 +1,12 @@
 """Provider keys: those of the settings file in Secrets Manager, and those that were put at run time in the table."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from secrets import token_hex
+from typing import ClassVar
 from urllib.parse import urlsplit
 
 from botocore.exceptions import BotoCoreError, ClientError
@@ -12,7 +14,10 @@ from botocore.exceptions import BotoCoreError, ClientError
 from llmjobs import limits
 from llmjobs.aws.kms import SealedKey, unseal
 from llmjobs.aws.layout import secret_name
+from llmjobs.aws.records import Key, Record
+from llmjobs.aws.table import Contended, Stale, Table
 from llmjobs.cache import Cache
+from llmjobs.config import COLLECTOR_SECRET
 from llmjobs.ids import digest
 from llmjobs.outcome import CannotCall, Verdict
 from llmjobs.service import Service
@@ -22,6 +27,30 @@ KEY_UNREADABLE = "provider_key_unreadable"
 # How long it is remembered that a key is missing.
 _MISSING_SECONDS = 2
 _BOUND = "llmjobs-"
+
+
+class KeyBinding(Record):
+    """Where a key was first used, for a version of a secret whose id names no address. It never changes."""
+
+    kind: ClassVar[str] = "key_binding"
+    format: ClassVar[int] = 3
+
+    provider: str
+    version: str
+    # How the version's id would begin if it named that address.
+    prefix: str
+
+    @property
+    def key(self) -> Key:
+        return binding_key(self.provider, self.version)
+
+
+def binding_key(provider: str, version: str) -> Key:
+    return Key(f"secret#{provider}", f"{KeyBinding.kind}#{version}")
+
+
+def _bindings(service: Service) -> Cache[str]:
+    return Cache(service.clock, math.inf)
 
 
 def _recent_keys(service: Service) -> Cache[str]:
@@ -175,7 +204,7 @@ def new_version(address: str) -> str:
 
 
 def is_bound(version: str) -> bool:
-    """A key that was stored by hand, or by release 0.2 or earlier, is not."""
+    """A key that was stored by hand, or by release 0.2 or earlier, is not. Its first use makes a `KeyBinding`."""
     return version.startswith(_BOUND)
 
 
@@ -202,7 +231,27 @@ def _read(service: Service, provider: str, address: str | None) -> str:
         # As in an outage, the job goes to its next target or waits, since an operator may put this right.
         message = f"The key of provider {provider} could not be read from Secrets Manager: {cause}."
         raise CannotCall(Verdict.BUSY, KEY_UNREADABLE, message) from None
-    if address and not is_for(secret["VersionId"], address):
-        return ""
     key: str = secret.get("SecretString", "").strip()
-    return key if key.isascii() and key.isprintable() else ""
+    if not (key and key.isascii() and key.isprintable()):
+        return ""
+    return key if not address or _may_go_to(service, provider, secret["VersionId"], address) else ""
+
+
+def _may_go_to(service: Service, provider: str, version: str, address: str) -> bool:
+    # The tracer has no right to the table.
+    if is_bound(version) or provider == COLLECTOR_SECRET:
+        return is_for(version, address)
+    wanted = KeyBinding(provider=provider, version=version, prefix=_version_prefix(address))
+    try:
+        return service.shared(_bindings).get(wanted.key, partial(_bind, service.table, wanted)) == wanted.prefix
+    except (BotoCoreError, ClientError, Contended) as error:
+        message = f"The address that the key of provider {provider} is for could not be read: {_cause(error)}."
+        raise CannotCall(Verdict.BUSY, KEY_UNREADABLE, message) from None
+
+
+def _bind(table: Table, wanted: KeyBinding) -> str:
+    """The prefix of whichever binding came first."""
+    while not (binding := table.get(KeyBinding, wanted.key)):
+        with suppress(Stale):
+            return table.commit(wanted).prefix
+    return binding.prefix
