@@ -93,6 +93,22 @@ def test_each_move_may_be_made_again_at_any_later_time(world, batches):
     assert_whole(world, batches, batch)
 
 
+def test_a_duplicate_that_completes_the_file_first_is_no_error(world, batches):
+    batch, raced = batches.start(lines(12)), []
+
+    def race(call, perform):
+        if call.operation == "ListParts" and not raced:
+            raced.append(call)
+            make_move(world.service(), row_of(world, batch))
+        return perform()
+
+    world.aws.intercept = race
+    world.settle()
+
+    assert raced
+    assert_whole(world, batches, batch)
+
+
 def test_deleting_the_batch_midway_leaves_no_part_behind(world, batches):
     batch = batches.start(lines(12))
     run_until(world, batch, lambda row: row.writing.output.parts)

@@ -147,9 +147,14 @@ def _publish(service: Service, batch: Batch, side: Side, written: PartialFile, l
         return publish(service.table, file.but(bytes=len(last))).id
     # An earlier try of this move may have completed the upload.
     if (size := bucket.size(file.object_key)) is None:
-        if last:
-            bucket.put_part(written.upload, written.parts + 1, last)
-        size = bucket.complete_upload(written.upload)
+        try:
+            if last:
+                bucket.put_part(written.upload, written.parts + 1, last)
+            size = bucket.complete_upload(written.upload)
+        except bucket.client.exceptions.NoSuchUpload:
+            # So may a duplicate, just now.
+            if (size := bucket.size(file.object_key)) is None:
+                raise
     return publish(service.table, file.but(bytes=size)).id
 
 
