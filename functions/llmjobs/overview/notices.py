@@ -53,7 +53,7 @@ def _was_held(tenant: Tenant) -> bool:
 def _providers_of(providers: Providers, tenant: Tenant) -> list[str]:
     """Only those that it may use, since even a provider's name can tell of another tenant."""
     if tenant.allowed_models is None:
-        return [name for name, each in providers.catalog().config.providers.items() if each.serves(tenant.id)]
+        return providers.names(tenant.id)
     return sorted({each.provider for model in tenant.allowed_models for each in providers.targets(tenant.id, model)})
 
 

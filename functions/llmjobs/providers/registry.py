@@ -8,6 +8,7 @@ from functools import partial
 from llmjobs.aws.kms import SealedKey, context_for
 from llmjobs.cache import Cache
 from llmjobs.config import Provider, Target
+from llmjobs.costs.price_lists import listed
 from llmjobs.protocols.refusals import RemoteError
 from llmjobs.providers.account import ProviderAccount, SentTo
 from llmjobs.providers.catalog import NOWHERE, Catalog
@@ -44,8 +45,9 @@ class Providers:
         """For when something seems to be lacking. Returns whether there has been a change that was not yet seen."""
         return self._latest is not self.catalog(since=self._service.clock.now() - _RECENT_SECONDS)
 
-    def names(self) -> list[str]:
-        return list(self.catalog().config.providers)
+    def names(self, tenant: str | None = None) -> list[str]:
+        """For a tenant, only those that it may use."""
+        return [name for name, each in self.catalog().config.providers.items() if not tenant or each.serves(tenant)]
 
     def present_names(self) -> list[str]:
         return list(self.present_catalog().config.providers)
@@ -152,6 +154,21 @@ class Providers:
     def routes(self) -> list[str]:
         """Without the patterns, which are no model's name."""
         return [name for name in self.catalog().config.routes if "*" not in name]
+
+    def known_name(self, model: str, answered_by: str | None) -> str | None:
+        """A name that is fit for the log: the settings' own, or the price list's. It makes no request.
+
+        A caller may put any text in the place of a model, and some servers answer to any.
+        """
+        config = self._latest.config
+        if (
+            model in config.routes
+            or any(model == target.model for targets in config.routes.values() for target in targets)
+            or any(model in provider.models for provider in config.providers.values())
+        ):
+            return model
+        entry = listed(config.providers.get(answered_by, NOWHERE), model) if answered_by else None
+        return entry.model.id if entry else None
 
     def route_for(self, model: str) -> str | None:
         return self.catalog().config.route_for(model)

@@ -78,8 +78,12 @@ class _Search:
     def _by_name(self, text: str) -> Iterator[Found]:
         if not self._caller.is_admin:
             return
-        config = self._service.shared(Providers).present_catalog().config
+        providers = self._service.shared(Providers)
         tenants = [each.id for each in all_tenants(self._service.table) if not each.erased_at]
-        for kind, names in (("tenant", tenants), ("provider", config.providers), ("route", config.routes)):
+        for kind, names in (
+            ("tenant", tenants),
+            ("provider", providers.present_names()),
+            ("route", providers.routes()),
+        ):
             for name in (each for each in names if each.casefold() == text.casefold()):
                 yield Found(id=name, object=kind, by="name", tenant=name if kind == "tenant" else None)

@@ -26,6 +26,7 @@ from llmjobs.jobs.submit.staging import stage_for_parent
 from llmjobs.jobs.submit.tenant_limits import commit_with_places, unfinished_jobs
 from llmjobs.jobs.waiting.spending import COST_CAP_REACHED
 from llmjobs.mover import send_moves
+from llmjobs.providers.registry import Providers
 from llmjobs.service import Service
 from llmjobs.tenants.store import settings_of
 
@@ -168,7 +169,7 @@ class Feeder(Generic[P]):
         self._unwritten, self._requests = [], []
         for job in jobs:
             if job.status.is_final:
-                log_refused(self._service.config, job)
+                log_refused(self._service.shared(Providers), job)
                 trace_job(self._service, None, job)
         send_moves(self._service, [*queued, parent] if with_move else queued)
         return parent

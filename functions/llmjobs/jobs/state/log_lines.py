@@ -2,20 +2,17 @@
 
 from collections import Counter
 
-from llmjobs.config import Config
-from llmjobs.costs.price_lists import listed
 from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.state.model import Job
 from llmjobs.jobs.state.phases import Held
-from llmjobs.jobs.state.rounds import Attempt
 from llmjobs.jobs.state.story import EARLIER_ATTEMPTS, UNTIL_RETRIED, waits_of
 from llmjobs.jobs.state.ways import via_of
 from llmjobs.outcome import RATE_LIMITED
-from llmjobs.providers.catalog import NOWHERE
+from llmjobs.providers.registry import Providers
 from llmjobs.telemetry import log
 
 
-def log_transition(config: Config, before: Job, after: Job) -> None:
+def log_transition(providers: Providers, before: Job, after: Job) -> None:
     is_same = (before.status, before.seq, before.deleted_at) == (after.status, after.seq, after.deleted_at)
     if is_same or isinstance(after.phase, Held):
         return
@@ -33,16 +30,16 @@ def log_transition(config: Config, before: Job, after: Job) -> None:
         if outcome.tally.metered:
             metrics |= {"InputTokens": outcome.tally.input, "OutputTokens": outcome.tally.output}
     if after.status.is_final and not before.status.is_final:
-        fields |= _ending(config, after)
+        fields |= _ending(providers, after)
         metrics[f"Jobs{after.status.title()}"] = 1
         if after.status is Status.COMPLETED:
             metrics["JobsFailed"] = 0  # Makes that metric's average the failure rate, which an alarm watches.
     _log(after, metrics, fields)
 
 
-def log_refused(config: Config, job: Job) -> None:
+def log_refused(providers: Providers, job: Job) -> None:
     """For a child that was written as failed. Bad input is no failure of the service's, so no metric counts it."""
-    _log(job, {}, _ending(config, job))
+    _log(job, {}, _ending(providers, job))
 
 
 def _log(job: Job, metrics: dict[str, float], fields: dict[str, object]) -> None:
@@ -58,7 +55,7 @@ def _tells_of_first_call(before: Job) -> bool:
     return not before.round.started_at
 
 
-def _ending(config: Config, job: Job) -> dict[str, object]:
+def _ending(providers: Providers, job: Job) -> dict[str, object]:
     """Over all its rounds, as its usage is."""
     call, usage = job.attempt(job.answer) or job.attempt(job.attempts_made), job.usage.figures()
     model, waited = call.model if call else job.spec.models[0], Counter[str]()
@@ -68,27 +65,10 @@ def _ending(config: Config, job: Job) -> dict[str, object]:
     del waited[UNTIL_RETRIED]
     return {
         **({"provider": call.provider} if call else {}),
-        "model": model if _is_in_settings(config, model) else _listed_name(config, call),
+        "model": providers.known_name(model, call.provider if call and call.outcome.answer_bytes else None),
         "via": via_of(call.way) if call and call is not job.reused else None,
         **{name: usage[name] for name in ("input_tokens", "output_tokens", "cost_usd")},
         "call_ms": call_ms,
         "wait_ms": waited.total(),
         "waited_for": max(waited, key=waited.__getitem__, default=None),
     }
-
-
-def _listed_name(config: Config, call: Attempt | None) -> str | None:
-    """The price list's own name for a model that answered."""
-    if not (call and call.outcome.answer_bytes):
-        return None
-    entry = listed(config.providers.get(call.provider, NOWHERE), call.model)
-    return entry.model.id if entry else None
-
-
-def _is_in_settings(config: Config, model: str) -> bool:
-    """A caller may put any text in the place of a model, and some servers answer to any."""
-    return (
-        model in config.routes
-        or any(model == target.model for targets in config.routes.values() for target in targets)
-        or any(model in provider.models for provider in config.providers.values())
-    )

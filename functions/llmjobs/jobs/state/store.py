@@ -68,7 +68,7 @@ def apply(service: Service, job: Job, transition: Transition, *, also: Sequence[
     )
     if after is not before:
         ledger.note(booked)
-        log_transition(service.config, before, after)
+        log_transition(service.shared(Providers), before, after)
         trace_job(service, before, after)
         _let_go(service, before, after)
         wake_parents(service, [] if before.status.is_final else [after])
@@ -139,7 +139,7 @@ def commit_together(service: Service, pairs: Sequence[tuple[Job, Job]], *others:
     written = {each.id: each for each in service.table.commit_all(records, increments=added) if isinstance(each, Job)}
     ledger.note(booked)
     for before, after in changed:
-        log_transition(service.config, before, after)
+        log_transition(service.shared(Providers), before, after)
         trace_job(service, before, after)
         _let_go(service, before, after)
     send_moves(service, [after for before, after in changed if after.seq != before.seq])
