@@ -1,6 +1,5 @@
 """A provider's reply as it arrives, and the bound on the memory that all of a worker's replies take."""
 
-import asyncio
 import threading
 from collections.abc import AsyncIterator, Mapping
 from concurrent.futures import Future
@@ -66,6 +65,8 @@ class ReplyMemory:
         self._let_through: WeakSet[Reply] = WeakSet()
 
     async def paced(self, parts: AsyncIterator[bytes], reply: Reply) -> AsyncIterator[bytes]:
+        import asyncio  # Kept out of the api function's cold start.
+
         async for part in parts:
             yield part
             while reply.size > _SMALL_BYTES and not self._has_room(reply):
