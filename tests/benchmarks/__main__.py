@@ -71,7 +71,7 @@ def main():
         print(f"\n{name}: {PARTS[name].__doc__.splitlines()[0]}", flush=True)
         PARTS[name]([SYSTEMS[each] for each in given.system or SYSTEMS])
         busy, stolen = map(sub, busy_and_stolen_ticks(), before)
-        machine = f"load average {os.getloadavg()[0]:.1f}, {stolen / (busy + stolen):.0%} of CPU time stolen"
+        machine = f"load average {os.getloadavg()[0]:.1f}, {stolen / max(1, busy + stolen):.0%} of CPU time stolen"
         print(f"  ({time.monotonic() - started:.0f} s, {machine})", flush=True)
     sys.exit(f"\nGoals missed: {len(report.missed)}" if report.missed else 0)
 

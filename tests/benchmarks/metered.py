@@ -219,7 +219,7 @@ def start_emulator(cleanup, folder, config):
     own = environment.emulator_variables(variables, listener.getsockname()[1], folder / "aws")
     for child in (
         Child("emulator", own, log, {"listener": listener.fileno()}, [listener.fileno()]),
-        Child("prepare", variables, log, {"api_key": KEY, "provider_keys": dict.fromkeys(config.providers, "none")}),
+        Child("prepare", variables, log, {"api_key": KEY, "provider_keys": dict.fromkeys(config.secrets, "none")}),
     ):
         child.start()
         cleanup.callback(child.kill)
