@@ -6,6 +6,8 @@ The JSON files hold what each release left when it was stopped, and are never re
   unfinished lines.
 - 0.2 has provider batches with an economy job, the rows of a capped `llmjobs run` that was killed, and the second of a
   workflow's three steps. It comes with the run's journal, and the requests that made the provider batches.
+- 0.3 has a stored provider's key with the KMS key that opens it, and a job and a run of a user's bucket that wait for a
+  paused provider.
 """
 
 import csv
@@ -16,22 +18,18 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-import httpx2
-
 from llmjobs import limits
+from llmjobs.aws import kms, layout
 from llmjobs.clock import Clock
+from llmjobs.providers.catalog import StoredProvider
 from llmjobs_cli.demo.receiver import receiving
 from llmjobs_cli.simulator.wire import new_id
 from tests.support.dev_server import DevServer, eventually
+from tests.support.pinned import make_again, replaced
+from tests.support.servers import Scripted, usual_answer
 from tests.support.simulated import Simulated
 
 SAVED = Path(__file__).with_name("dev_folder_0_1.json")
-
-
-def replaced(text, names):
-    for old, new in names.items():
-        text = text.replace(old, new)
-    return text
 
 
 def unpack(saved, folder, names):
@@ -46,7 +44,7 @@ def unpack(saved, folder, names):
         if name in ("aws/dynamodb.json", "aws/sqs.json", "aws/journal"):
             text = replaced(re.sub(r"(?<![\w.-])\d{10}(?![\w-])", moved, text), names)
         (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
+        path.write_bytes(text.encode(errors="surrogateescape"))
 
 
 def check_that_all_ends(dev, saved, events):
@@ -77,16 +75,6 @@ def test_a_folder_of_version_0_1_opens_and_its_jobs_batch_and_webhooks_finish(tm
     assert not list(dev.data.aws_state.glob("*.json"))
 
 
-def make_again(provider, requests):
-    """Have the provider hold the files and batches that it held then. Returns their new ids, by their old ones."""
-    ids = {}
-    for each in requests:
-        content, headers = replaced(each["body"], ids), {"content-type": each["content_type"]}
-        reply = httpx2.post(provider.url + each["path"], content=content, headers=headers, trust_env=False)
-        ids[each["id"]] = reply.raise_for_status().json()["id"]
-    return ids
-
-
 def test_a_folder_of_version_0_2_finishes_its_provider_batches_workflow_and_run_and_buys_nothing_again(
     tmp_path, monkeypatch
 ):
@@ -115,3 +103,22 @@ def test_a_folder_of_version_0_2_finishes_its_provider_batches_workflow_and_run_
         assert (provider.counts.batches, list(provider.bought("batch").values())) == (made_then, [1] * 5)
         [(last_step, times)] = provider.bought("standard").items()
         assert (last_step.startswith("Third"), times) == (True, 1)
+
+
+def test_a_folder_of_version_0_3_keeps_its_stored_key_and_its_bucket_and_finishes_its_run(tmp_path):
+    saved = json.loads(SAVED.with_name("dev_folder_0_3.json").read_text())
+    unpack(saved, tmp_path / ".llmjobs", {})
+    with (
+        closing(Scripted(Clock(), usual_answer)) as provider,
+        DevServer(tmp_path, "--workers", "1", config=saved["config"].replace("URL", provider.url)) as dev,
+    ):
+        dev.client.providers.resume("main")
+        assert dev.client.jobs.wait(saved["job"], timeout=60).status == "completed"
+        assert dev.client.runs.wait(saved["run"], timeout=60).counts.completed == 2
+        assert dev.aws("s3").get_object(Bucket="data", Key="rows.csv")["Body"].read().startswith(b"id,text")
+
+        rows = dev.aws("dynamodb").scan(TableName=dev.environment[layout.TABLE_VARIABLE])["Items"]
+        [stored] = [StoredProvider.from_item(row) for row in rows if row.get("kind") == {"S": StoredProvider.kind}]
+        context = kms.context_for(None, "stored", stored.api_key.address)
+        assert kms.unseal(dev.aws("kms"), stored.api_key, context) == "sk-the-operators-key"
+        assert (len(provider.requests), [line for line in dev.log() if line.get("event") == "error"]) == (3, [])
