@@ -52,6 +52,9 @@ class Providers:
     def present_names(self) -> list[str]:
         return list(self.present_catalog().config.providers)
 
+    def present_routes(self) -> list[str]:
+        return list(self.present_catalog().config.routes)
+
     @property
     def uses_bedrock(self) -> bool:
         """It makes no request, since only the file can give a provider the worker's role."""

@@ -83,7 +83,7 @@ class _Search:
         for kind, names in (
             ("tenant", tenants),
             ("provider", providers.present_names()),
-            ("route", providers.routes()),
+            ("route", providers.present_routes()),
         ):
             for name in (each for each in names if each.casefold() == text.casefold()):
                 yield Found(id=name, object=kind, by="name", tenant=name if kind == "tenant" else None)
