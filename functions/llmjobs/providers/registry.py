@@ -8,7 +8,6 @@ from functools import partial
 from llmjobs.aws.kms import SealedKey, context_for
 from llmjobs.cache import Cache
 from llmjobs.config import Provider, Target
-from llmjobs.costs.price_lists import listed
 from llmjobs.protocols.refusals import RemoteError
 from llmjobs.providers.account import ProviderAccount, SentTo
 from llmjobs.providers.catalog import NOWHERE, Catalog
@@ -158,20 +157,17 @@ class Providers:
         """Without the patterns, which are no model's name."""
         return [name for name in self.catalog().config.routes if "*" not in name]
 
-    def known_name(self, model: str, answered_by: str | None) -> str | None:
-        """A name that is fit for the log: the settings' own, or the price list's. It makes no request.
-
-        A caller may put any text in the place of a model, and some servers answer to any.
-        """
+    def is_in_settings(self, model: str) -> bool:
+        """As they were last read, so it makes no request."""
         config = self._latest.config
-        if (
+        return (
             model in config.routes
             or any(model == target.model for targets in config.routes.values() for target in targets)
             or any(model in provider.models for provider in config.providers.values())
-        ):
-            return model
-        entry = listed(config.providers.get(answered_by, NOWHERE), model) if answered_by else None
-        return entry.model.id if entry else None
+        )
+
+    def last_settings(self, name: str) -> Provider:
+        return self._latest.config.providers.get(name, NOWHERE)
 
     def route_for(self, model: str) -> str | None:
         return self.catalog().config.route_for(model)

@@ -2,9 +2,11 @@
 
 from collections import Counter
 
+from llmjobs.costs.price_lists import listed
 from llmjobs.jobs.schemas import Status
 from llmjobs.jobs.state.model import Job
 from llmjobs.jobs.state.phases import Held
+from llmjobs.jobs.state.rounds import Attempt
 from llmjobs.jobs.state.story import EARLIER_ATTEMPTS, UNTIL_RETRIED, waits_of
 from llmjobs.jobs.state.ways import via_of
 from llmjobs.outcome import RATE_LIMITED
@@ -65,10 +67,18 @@ def _ending(providers: Providers, job: Job) -> dict[str, object]:
     del waited[UNTIL_RETRIED]
     return {
         **({"provider": call.provider} if call else {}),
-        "model": providers.known_name(model, call.provider if call and call.outcome.answer_bytes else None),
+        "model": _known_name(providers, model, call),
         "via": via_of(call.way) if call and call is not job.reused else None,
         **{name: usage[name] for name in ("input_tokens", "output_tokens", "cost_usd")},
         "call_ms": call_ms,
         "wait_ms": waited.total(),
         "waited_for": max(waited, key=waited.__getitem__, default=None),
     }
+
+
+def _known_name(providers: Providers, model: str, call: Attempt | None) -> str | None:
+    """A caller may put any text in the place of a model, and some servers answer to any."""
+    if providers.is_in_settings(model):
+        return model
+    entry = listed(providers.last_settings(call.provider), model) if call and call.outcome.answer_bytes else None
+    return entry.model.id if entry else None
